@@ -1,0 +1,1 @@
+"""Runs inside the user's process and writes the log. Standard library and torch only."""

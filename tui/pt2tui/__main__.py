@@ -1,0 +1,3 @@
+from pt2tui.commands.main import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `pt2tui` command: finds the subcommand and turns bad input into one line."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from pt2tui.errors import InputError
+from pt2tui.text import visible
+
+COMMANDS = ("run", "watch", "report", "replay", "show", "diff", "check", "timeline", "demo")
+
+
+class _UnusableInput(click.ClickException):
+    exit_code = 2
+
+    def show(self, file: Any = None) -> None:
+        click.echo(f"pt2tui: {visible(self.message)}", err=True)
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs: start-up time is part of every answer."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"pt2tui.commands.{cmd_name}"), cmd_name)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            args = ["watch", *args]
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _UnusableInput(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="pt2tui", prog_name="pt2tui")
+def main() -> None:
+    """Explore PyTorch's compiler logs: what happened, on which line, what it cost, what to change.
+
+    \b
+    pt2tui run -- python train.py    trace a job into run.log
+    pt2tui watch run.log             follow it (`pt2tui run.log` is the same)
+    """

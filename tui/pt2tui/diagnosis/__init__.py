@@ -1,0 +1,1 @@
+"""A run to findings: one small module for each kind."""

@@ -1,0 +1,95 @@
+"""A record of a log: where it lies and whose it is. Its content stays on disk until someone asks."""
+
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+class BadRecord(Exception):
+    """The record cannot be used: damaged, of the wrong shape, or no longer in its file."""
+
+
+class CompileId(NamedTuple):
+    """Names a compile within one process, until `torch._dynamo.reset()` starts the numbers again."""
+
+    frame: int | None
+    number: int | None
+    autograd: int | None = None
+
+    def __str__(self) -> str:
+        parts = [] if self.autograd is None else [f"!{self.autograd}"]
+        if self.frame is not None:
+            parts += [str(self.frame), "-" if self.number is None else str(self.number)]
+        return "/".join(parts)
+
+
+class Source(Protocol):
+    """Where records lie: a trace file, or what console text or SARIF was translated into. Thread-safe."""
+
+    @property
+    def name(self) -> str:
+        """The path as the user would know it."""
+
+    @property
+    def form(self) -> str:
+        """`trace`, `console` or `sarif`."""
+
+    @property
+    def rank(self) -> int | None:
+        """The rank in the file's name, which outranks the records' own."""
+
+    def envelope(self, record: "Record") -> bytes:
+        """The record's JSON line, without its prefix. Raises BadRecord."""
+
+    def payload(self, record: "Record") -> bytes:
+        """The record's payload, without the leading tabs; empty when it has none. Raises BadRecord."""
+
+    def line_number(self, record: "Record") -> int | None:
+        """The line on which the record starts. It may have to count, so ask only for display."""
+
+
+class Record(msgspec.Struct, gc=False, eq=False):
+    """A log holds hundreds of thousands of these, so every field must earn its bytes."""
+
+    source: Source
+    offset: int
+    envelope_size: int
+    payload_size: int
+    kind: str  # the event's key in the envelope, or the name of an `artifact`
+    time: float  # seconds since the epoch; the year and the zone are guesses unless our tracer wrote the log
+    pid: int  # 0 where the log gives none, or gives a thread id
+    rank: int | None
+    compile_id: CompileId | None
+    attempt: int
+
+    def envelope(self, shape: type[T]) -> T:
+        """The envelope decoded into `shape`, which names only the fields that the caller needs."""
+        return _decode(self.source.envelope(self), shape, self.kind)
+
+    def payload(self) -> str:
+        return self.source.payload(self).decode(errors="replace")
+
+    def payload_as(self, shape: type[T]) -> T:
+        return _decode(self.source.payload(self), shape, self.kind)
+
+
+class Skipped(NamedTuple):
+    """A record that was left out, and why."""
+
+    source: str
+    line: int | None
+    reason: str
+
+
+_decoders: dict[Any, msgspec.json.Decoder[Any]] = {}
+
+
+def _decode(data: bytes, shape: type[T], kind: str) -> T:
+    decoder = _decoders.get(shape) or _decoders.setdefault(shape, msgspec.json.Decoder(shape))
+    try:
+        value: T = decoder.decode(data)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        raise BadRecord(f"{kind}: {error}") from error
+    return value

@@ -1,0 +1,1 @@
+"""Records to a run. Every torch version looks alike from here on."""

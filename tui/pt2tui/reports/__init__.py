@@ -1,0 +1,1 @@
+"""Findings as text, Markdown, JSON, SARIF and Perfetto traces."""

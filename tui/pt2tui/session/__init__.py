@@ -1,0 +1,1 @@
+"""Drives logs, model and diagnosis together, for saved, live and replayed logs."""
