@@ -1,0 +1,91 @@
+"""Frames and stacks, and which of them are the user's."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+
+
+class Frame(msgspec.Struct, frozen=True, gc=False):
+    file: str
+    line: int | None = None
+    function: str | None = None
+    text: str | None = None  # the source line, where the log quotes it
+
+    @property
+    def place(self) -> str:
+        """`train.py:12`."""
+        name = file_name(self.file)
+        return f"{name}:{self.line}" if self.line else name
+
+    @property
+    def is_user(self) -> bool:
+        """Outside torch, the standard library and generated code. A line in transformers counts."""
+        return _owner(self.file) != "internal"
+
+    @property
+    def is_project(self) -> bool:
+        """The user's own code, rather than an installed library's."""
+        return _owner(self.file) == "project"
+
+    @property
+    def is_generated(self) -> bool:
+        return self.file.startswith("<") and _owner(self.file) == "internal"
+
+
+Stack = tuple[Frame, ...]  # outermost first
+
+_INTERNAL = re.compile(
+    r"(?:^|(?:site|dist)-packages/|/pytorch[^/]{0,40}/|/caffe2/|#link-tree/)(?:torch|functorch|triton|pt2tui_tracer)/"
+    # A source checkout of torch can be anywhere, so its own packages are known by name.
+    r"|/torch/(?:_[a-z_]{1,30}|nn|fx|export|utils|autograd|distributed|onnx|optim|compiler|testing|amp|jit)(?:/|\.py)"
+    r"|/pt2tui_tracer/|/torchinductor_"
+    r"|/[Ll]ib(?:64)?/python3\.?\d{0,3}t?/(?!site-packages|dist-packages)|/Lib/(?!site-packages)"
+    # A guard's comment names torch's files from inside the package.
+    r"|^(?:_dynamo|_inductor|_functorch|_subclasses|_refs|_prims|_prims_common|_decomp|_export|_library"
+    r"|_higher_order_ops|fx/experimental|nn/modules|nn/parallel)/|^(?:_meta_registrations|_ops|_tensor|nn/functional)\.py"
+)
+_TYPED_IN = ("<stdin>", "<ipython-input", "<python-input", "<console>")
+_FRAME_LINE = re.compile(r'\s{0,200}File "([^"\n]{1,4096})", line (\d{1,9})(?:, in (.{1,500}))?\s{0,200}$')
+_CARETS = frozenset("^~ ")
+
+
+@lru_cache(maxsize=4096)
+def _owner(file: str) -> str:
+    if file.startswith("<"):
+        return "project" if file.startswith(_TYPED_IN) else "internal"
+    path = file.replace("\\", "/")
+    if not path or _INTERNAL.search(path):
+        return "internal"
+    return "library" if "site-packages/" in path or "dist-packages/" in path else "project"
+
+
+def file_name(path: str) -> str:
+    """The last part of a path from any operating system."""
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def user_frame(stack: Stack) -> Frame | None:
+    """The innermost frame of the user's code."""
+    return next((frame for frame in reversed(stack) if frame.is_user), None)
+
+
+def project_frame(stack: Stack) -> Frame | None:
+    """The innermost frame of the user's own project."""
+    return next((frame for frame in reversed(stack) if frame.is_project), None)
+
+
+def frames_in(lines: Iterable[str]) -> Stack:
+    """The frames of text in Python's traceback layout."""
+    frames: list[Frame] = []
+    awaits_text = False
+    for line in lines:
+        if match := _FRAME_LINE.match(line):
+            frames.append(Frame(match[1], int(match[2]), match[3] and match[3].strip()))
+            awaits_text = True
+            continue
+        if awaits_text and line[:1].isspace() and not _CARETS.issuperset(line):
+            frames[-1] = msgspec.structs.replace(frames[-1], text=line.strip())
+        awaits_text = False
+    return tuple(frames)
