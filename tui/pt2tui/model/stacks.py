@@ -36,6 +36,16 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
 
 Stack = tuple[Frame, ...]  # outermost first
 
+
+class LoggedFrame(msgspec.Struct, gc=False):
+    """A frame as torch writes it, with its file as an id in the process's string table."""
+
+    filename: int | str = -1
+    line: int | None = None
+    name: str | None = None
+    loc: str | None = None
+
+
 _INTERNAL = re.compile(
     r"(?:^|(?:site|dist)-packages/|/pytorch[^/]{0,40}/|/caffe2/|#link-tree/)(?:torch|functorch|triton|pt2tui_tracer)/"
     # A source checkout of torch can be anywhere, so its own packages are known by name.

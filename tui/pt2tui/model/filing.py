@@ -1,0 +1,212 @@
+"""Files the records of one process under the compile, export or comparison that they belong to.
+
+Nearly all are filed unread. What they say is worked out when someone asks.
+"""
+
+from collections.abc import Callable
+
+import msgspec
+
+from pt2tui.logs.records import BadRecord, CompileId, Record
+from pt2tui.model.compiles import Compile, ExportCall, Function
+from pt2tui.model.failures import Chain
+from pt2tui.model.metrics import MetricsEnvelope
+from pt2tui.model.process import Process, RunInfo
+
+_EVENT = "chromium_event"
+_OPENERS = frozenset({"recompile_reasons", "dynamo_start", "pt2tui.call"})
+_METRICS = frozenset({"compilation_metrics", "bwd_compilation_metrics"})
+
+
+class _String(msgspec.Struct):
+    str: tuple[str, int]
+
+
+class _Version(msgspec.Struct):
+    pytorch_version: str | None = None
+
+
+class _Crash(msgspec.Struct):
+    chain: Chain
+
+
+class _Path(msgspec.Struct):
+    path: str
+
+
+class _Name(msgspec.Struct):
+    name: str
+
+
+class _Dump(msgspec.Struct):
+    dump_file: _Name
+
+
+class Filer:
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self._compiles: dict[CompileId, Compile] = {}
+        self._functions: dict[int, Function] = {}
+        self._unnumbered: Compile | None = None
+        self._loose_events: list[Record] = []
+        self._export_depth = 0
+
+    def starts_another_process(self, record: Record) -> bool:
+        """Concatenated logs can repeat a pid, as containers do, or have none."""
+        process = self.process
+        if record.kind == "pt2tui.run":
+            return process.info is not None or bool(process.compiles)
+        if process.info and not process.ended:
+            return False
+        if record.kind == "torch_version":
+            return process.logged_version is not None
+        return 0 in process.strings and record.envelope(_String).str[1] == 0 and process.logged_version is None
+
+    def add(self, record: Record) -> None:
+        process, kind = self.process, record.kind
+        process.last_time = record.time
+        process.revision += 1
+        if kind in _HANDLERS:
+            _HANDLERS[kind](self, record)
+            return
+        compile = process.current
+        if compile is None or record.compile_id is None or compile.id != record.compile_id or kind in _OPENERS:
+            if (compile := self._compile_for(record)) is None:
+                return
+            process.current = compile
+        if kind != _EVENT:
+            if kind in _METRICS:
+                self._take_metrics(compile, record)
+            compile.revision += 1
+        compile.records.append(record)
+        compile.by_kind[kind].append(record)
+
+    def _compile_for(self, record: Record) -> Compile | None:
+        if record.kind.startswith("pt2tui.onnx"):
+            self.process.exports.add(record)
+            return None
+        if record.kind.startswith("pt2tui.accuracy"):
+            self.process.comparisons.add(record)
+            return None
+        if record.compile_id is None:
+            return self._unnumbered_for(record)
+        compile = self._compiles.get(record.compile_id)
+        if compile is None:
+            return self._begin(record.compile_id)
+        if record.kind in _OPENERS and (compile.metrics or record.kind in compile.by_kind):
+            return self._begin_again(record.compile_id, compile)
+        return compile
+
+    def _begin(self, id: CompileId | None) -> Compile:
+        function = Function() if id is None or id.frame is None else self._functions.setdefault(id.frame, Function())
+        compile = Compile(self.process, id, function)
+        if id:
+            self._compiles[id] = compile
+        self.process.compiles.append(compile)
+        self.process.run.compiles.append(compile)
+        return compile
+
+    def _begin_again(self, id: CompileId, old: Compile) -> Compile:
+        """`torch._dynamo.reset()` starts the ids again, and the new compile's first events came before we knew."""
+        self._compiles.clear()
+        self._functions.clear()
+        compile = self._begin(id)
+        if old.metrics and (begun := old.open_phases):
+            first = old.records.index(begun[0].record)
+            if all(record.kind == _EVENT for record in old.records[first:]):
+                self._adopt(compile, old.records[first:])
+                old.by_kind[_EVENT] = old.by_kind[_EVENT][: first - len(old.records)]
+                old.records = old.records[:first]
+                old.forget()
+        return compile
+
+    def _unnumbered_for(self, record: Record) -> Compile | None:
+        """Export and AOTInductor have no ids, so their records are grouped by when they come."""
+        compile = self._unnumbered
+        if record.kind.startswith("pt2tui."):
+            return compile if self._export_depth else None
+        ended = compile is None or (not self._export_depth and bool(compile.metrics or compile.export))
+        if record.kind == _EVENT and ended and not (compile and compile.open_phases):
+            self._loose_events.append(record)
+            return None
+        if ended and record.kind != _EVENT:
+            compile = self._unnumbered = self._begin(None)
+            self._adopt(compile, self._loose_events)
+            self._loose_events = []
+        return compile
+
+    @staticmethod
+    def _adopt(compile: Compile, events: list[Record]) -> None:
+        compile.records += events
+        compile.by_kind[_EVENT] += events
+
+    @staticmethod
+    def _take_metrics(compile: Compile, record: Record) -> None:
+        try:
+            envelope = record.envelope(MetricsEnvelope)
+        except BadRecord as error:
+            # The record is still filed: even unread, it says that the compile ended.
+            compile.process.note_bad(record, error)
+            return
+        if envelope.bwd_compilation_metrics:
+            compile.backward = envelope.bwd_compilation_metrics
+        elif compile.metrics is None or compile.id is None:
+            compile.metrics = envelope.compilation_metrics
+
+    # Records about the process as a whole
+
+    def _string(self, record: Record) -> None:
+        text, index = record.envelope(_String).str
+        self.process.strings[index] = text
+
+    def _version(self, record: Record) -> None:
+        self.process.logged_version = record.payload_as(_Version).pytorch_version or ""
+
+    def _run(self, record: Record) -> None:
+        self.process.info = info = record.payload_as(RunInfo)
+        if self.process.rank is None:
+            self.process.rank = info.rank
+
+    def _source(self, record: Record) -> None:
+        self.process.source_copies[record.payload_as(_Path).path] = record
+
+    def _generated_source(self, record: Record) -> None:
+        self.process.source_copies[record.envelope(_Dump).dump_file.name] = record
+
+    def _exception(self, record: Record) -> None:
+        if chain := record.payload_as(_Crash).chain:
+            self.process.crash = record, chain
+
+    def _end(self, record: Record) -> None:
+        self.process.ended = True
+
+    def _export(self, record: Record) -> None:
+        call = record.payload_as(ExportCall)
+        if call.event == "begin":
+            self._export_depth += 1
+            if self._export_depth == 1:
+                self._unnumbered = self._begin(None)
+                self._unnumbered.export = call
+        else:
+            self._export_depth = max(0, self._export_depth - 1)
+        if (compile := self._unnumbered) is None:
+            return
+        if not self._export_depth:
+            begun = compile.export or call
+            compile.export = msgspec.structs.replace(begun, event="end", seconds=call.seconds, chain=call.chain)
+        self.process.current = compile
+        compile.records.append(record)
+        compile.by_kind[record.kind].append(record)
+        compile.revision += 1
+
+
+_HANDLERS: dict[str, Callable[[Filer, Record], None]] = {
+    "str": Filer._string,
+    "torch_version": Filer._version,
+    "dump_file": Filer._generated_source,
+    "pt2tui.run": Filer._run,
+    "pt2tui.source": Filer._source,
+    "pt2tui.exception": Filer._exception,
+    "pt2tui.end": Filer._end,
+    "pt2tui.export": Filer._export,
+}

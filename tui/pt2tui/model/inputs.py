@@ -1,0 +1,79 @@
+"""The tensors that a compile took in."""
+
+import re
+
+import msgspec
+
+from pt2tui.model.compiles import Compile
+from pt2tui.model.names import dtype_name, plain
+
+_DEVICE = re.compile(r"device\(type='(\w+)'(?:, index=(\d+))?\)")
+
+
+class TensorInput(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    size: tuple[int | str, ...]
+    stride: tuple[int | str, ...]
+    dtype: str
+    device: str
+    requires_grad: bool
+    is_parameter: bool
+
+    @property
+    def summary(self) -> str:
+        """`float32[4, 8] cuda:0`."""
+        return f"{self.dtype}[{', '.join(map(str, self.size))}] {self.device}"
+
+
+class _Tensor(msgspec.Struct, gc=False):
+    id: int
+    describer_id: int = 0
+    size: tuple[int | str, ...] = ()
+    stride: tuple[int | str, ...] | None = None
+    dtype: str = ""
+    device: str = ""
+    requires_grad: bool = False
+    is_parameter: bool = False
+
+
+class _Named(msgspec.Struct, gc=False):
+    id: int
+    source: str
+    describer_id: int = 0
+
+
+class _TensorEnvelope(msgspec.Struct, gc=False):
+    describe_tensor: _Tensor
+
+
+class _NamedEnvelope(msgspec.Struct, gc=False):
+    describe_source: _Named
+
+
+def tensor_inputs(compile: Compile) -> dict[str, TensorInput]:
+    """By the user's name for each, in the order in which they were first used."""
+    read = compile.process.envelopes
+    tensors = {
+        (found.describe_tensor.describer_id, found.describe_tensor.id): found.describe_tensor
+        for _, found in read(compile.of_kind("describe_tensor"), _TensorEnvelope)
+    }
+    inputs = {}
+    for _, found in read(compile.of_kind("describe_source"), _NamedEnvelope):
+        named = found.describe_source
+        if tensor := tensors.get((named.describer_id, named.id)):
+            name = plain(named.source)
+            inputs[name] = TensorInput(
+                name,
+                tensor.size,
+                tensor.stride or (),
+                dtype_name(tensor.dtype),
+                _device(tensor.device),
+                tensor.requires_grad,
+                tensor.is_parameter,
+            )
+    return inputs
+
+
+def _device(logged: str) -> str:
+    match = _DEVICE.match(logged)
+    return ":".join(filter(None, match.groups())) if match else logged

@@ -1,0 +1,56 @@
+"""The summary that torch writes when a compile ends."""
+
+import msgspec
+
+
+class Metrics(msgspec.Struct, gc=False):
+    """The fields that we use. Each has been absent or null in some release."""
+
+    co_name: str | None = None
+    co_filename: str | None = None
+    co_firstlineno: int | None = None
+    guard_count: int | None = None
+    graph_op_count: int | None = None
+    graph_node_count: int | None = None
+    graph_input_count: int | None = None
+    entire_frame_compile_time_s: float | None = None
+    duration_us: float | None = None
+    backend_compile_time_s: float | None = None
+    inductor_compile_time_s: float | None = None
+    dynamo_time_before_restart_s: float | None = None
+    fail_type: str | None = None
+    fail_reason: str | None = None
+    fail_user_frame_filename: str | None = None
+    fail_user_frame_lineno: int | None = None
+    restart_reasons: list[str] | None = None
+    has_guarded_code: bool | None = None
+    config_suppress_errors: bool | None = None
+    cudagraph_skip_reason: str | None = None
+    pytorch_version: str | None = None
+    cuda_version: str | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        if self.entire_frame_compile_time_s is not None:
+            return self.entire_frame_compile_time_s
+        if self.duration_us:
+            return self.duration_us / 1e6
+        return self.inductor_compile_time_s or self.dynamo_time_before_restart_s or None
+
+    @property
+    def failure(self) -> str | None:
+        """The exception's bare name; torch 2.5 writes `<class 'torch._dynamo.exc.Unsupported'>`."""
+        return self.fail_type and self.fail_type.rstrip("'>").rpartition(".")[2]
+
+    @property
+    def hit_recompile_limit(self) -> bool:
+        if self.fail_type is None:
+            return False
+        named = self.failure in ("RecompileLimitExceeded", "FailOnRecompileLimitHit", "CacheLimitExceeded")
+        head = (self.fail_reason or "")[:200]
+        return named or any(words in head for words in ("recompile limit", "recompile_limit", "cache_size_limit"))
+
+
+class MetricsEnvelope(msgspec.Struct, gc=False):
+    compilation_metrics: Metrics | None = None
+    bwd_compilation_metrics: Metrics | None = None
