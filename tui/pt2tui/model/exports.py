@@ -126,9 +126,16 @@ class ExportNode(msgspec.Struct, eq=False, kw_only=True):
         lines, marks = _read_text(holder.texts[role])
         if holder is self:
             return GraphText(lines, ())
-        owners = [self.parent] if self.kind == "onnx" and self.parent else self.walk()
-        marked = [line for node in owners if node.kind == "node" for line in marks.get(node.name, ())]
+        marked = [line for name in self._fx_names() for line in marks.get(name, ())]
         return GraphText(lines, tuple(sorted(line for line in marked if 0 <= line < len(lines))))
+
+    def _fx_names(self) -> list[str]:
+        """The FX nodes that this stands for. In SARIF a module is one node, which calls a graph of its own."""
+        if self.kind == "onnx" and self.parent:
+            return [self.parent.name]
+        if self.kind == "node" or any(child.kind == "graph" for child in self.children):
+            return [self.name]
+        return [name for child in self.children for name in child._fx_names()]
 
 
 class _Begin(msgspec.Struct):
@@ -183,6 +190,12 @@ class _Text(msgspec.Struct):
     marks: dict[str, list[int]] = {}
 
 
+class _Unreadable(msgspec.Struct):
+    """Stands for a result that the SARIF translator could not read, so that it is counted as skipped."""
+
+    reason: str
+
+
 @lru_cache(maxsize=4)
 def _read_text(record: Record) -> tuple[list[str], dict[str, list[int]]]:
     content = record.payload_as(_Text)
@@ -208,6 +221,8 @@ class Exports:
             head = record.payload_as(_TextHead)
             step = self._step(head.step, record)
             step.texts = {**(step.texts or {}), head.role: record}
+        elif record.kind == "pt2tui.onnx_unreadable":
+            raise BadRecord(record.payload_as(_Unreadable).reason)
         self.revision += 1
 
     def _step(self, number: int, record: Record) -> ExportNode:
