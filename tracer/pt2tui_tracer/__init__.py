@@ -1,1 +1,22 @@
-"""Runs inside the user's process and writes the log. Standard library and torch only."""
+"""Runs inside the user's process and writes the log. Standard library and torch only.
+
+bootstrap/ or `trace()` starts it (lifecycle.py). torch's records arrive in handler.py, our own in records.py,
+and both leave through logfile.py. Nothing here imports torch before the program does.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pt2tui_tracer.accuracy import compare
+    from pt2tui_tracer.tracing import trace
+
+__all__ = ["compare", "trace"]
+
+_HOMES = {"compare": "pt2tui_tracer.accuracy", "trace": "pt2tui_tracer.tracing"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,38 @@
+"""Records which call started each compile. torch's own stack can lack it, and the recompile limit logs none."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Mapping
+from types import FrameType
+from typing import Any
+
+from pt2tui_tracer import records, stacks
+from pt2tui_tracer.safety import guard
+
+# torch makes one context object for each compile. Ids would not do: they start again after a reset.
+_seen: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+@guard("record the call that started a compile")
+def note_compile(context: Mapping[str, Any]) -> None:
+    """Called for each record that has a compile id. It reads the stack, as a wrapper would shift torch's own."""
+    compile_context = sys.modules["torch._guards"].CompileContext.try_get()
+    if compile_context is None or compile_context in _seen:
+        return
+    _seen.add(compile_context)
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not (frame.f_code.co_name == "_compile" and _is_converting(frame)):
+        frame = frame.f_back
+    if frame is None:
+        return  # a backward pass, compiled later under the id of its forward
+    code = frame.f_locals["code"]
+    while frame.f_back is not None and _is_converting(frame):
+        frame = frame.f_back
+    function = stacks.frame(code.co_filename, code.co_firstlineno, code.co_name)
+    records.emit("pt2tui.call", {"stack": stacks.stack(frame), "function": function}, context)
+
+
+def _is_converting(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.endswith("convert_frame.py")

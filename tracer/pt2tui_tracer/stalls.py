@@ -1,0 +1,113 @@
+"""Says where a compile is while it logs nothing. The watching thread lives only while a compile is open."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+from types import FrameType
+from typing import Any, NamedTuple
+
+from pt2tui_tracer import records, stacks
+from pt2tui_tracer.safety import guard
+
+FIRST_SECONDS = 3.0
+LONGEST_GAP_SECONDS = 60.0
+
+
+class _Phase(NamedTuple):
+    name: str
+    frame_id: int  # of the frame that runs it; holding the frame itself would keep its tensors alive
+    context: Mapping[str, Any]
+
+
+class _Watch:
+    """Watches one compiling thread."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.phases: list[_Phase] = []
+        self.last_heard = time.monotonic()
+        self.context: Mapping[str, Any] = {}
+        self.over = threading.Event()
+        self._watched = threading.get_ident()
+        self.thread = threading.Thread(target=self._run, name="pt2tui-stalls", daemon=True)
+
+    @guard("record where a silent compile is")
+    def _run(self) -> None:
+        heard, due = self.last_heard, FIRST_SECONDS
+        while not self.over.wait(heard + due - time.monotonic()):
+            if heard != self.last_heard:
+                heard, due = self.last_heard, FIRST_SECONDS
+                continue
+            silence = time.monotonic() - heard
+            if not self._report(silence):
+                self.over.set()
+            due = silence + min(silence, LONGEST_GAP_SECONDS)
+
+    def _report(self, silence: float) -> bool:
+        innermost = sys._current_frames().get(self._watched)
+        frames = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
+        # torch loses the end of a phase now and then, so the stack decides whether one is still running.
+        running = {id(frame) for frame in frames}
+        if not records.is_tracing() or not any(phase.frame_id in running for phase in tuple(self.phases)):
+            return False
+        fields = {"seconds": round(silence, 3), "stack": stacks.stack(innermost), "user_stack": _being_traced(frames)}
+        if not self.over.is_set():
+            records.emit("pt2tui.stall", fields, self.context)
+        return True
+
+
+_local = threading.local()
+
+
+def begin(name: str, frame: FrameType, context: Mapping[str, Any]) -> None:
+    """`frame` has entered a phase of compiling."""
+    watch = _current()
+    if watch is None:
+        watch = _local.watch = _Watch()
+        watch.thread.start()
+    watch.phases.append(_Phase(name, id(frame), context))
+    heard(context)
+
+
+def end(name: str) -> None:
+    watch = _current()
+    if watch is None or all(phase.name != name for phase in watch.phases):
+        return
+    while watch.phases.pop().name != name:
+        continue
+    if watch.phases:
+        heard(watch.phases[-1].context)
+    else:
+        watch.over.set()
+        watch.thread.join(timeout=1)  # a fork right after the compile must not find it alive
+
+
+def heard(context: Mapping[str, Any]) -> None:
+    """This thread has logged something, under this rank and compile id."""
+    watch = _current()
+    if watch is not None:
+        watch.last_heard, watch.context = time.monotonic(), context
+
+
+def _current() -> _Watch | None:
+    watch: _Watch | None = getattr(_local, "watch", None)
+    return watch if watch is not None and watch.pid == os.getpid() and not watch.over.is_set() else None
+
+
+def _being_traced(frames: list[FrameType]) -> list[stacks.Frame]:
+    """Dynamo runs one translator for each function that it has stepped into."""
+    translators: dict[int, Any] = {}
+    for frame in reversed(frames):
+        if frame.f_code.co_name == "run" and frame.f_code.co_filename.endswith("symbolic_convert.py"):
+            translator = frame.f_locals.get("self")
+            translators[id(translator)] = translator
+    return [
+        stacks.frame(each.f_code.co_filename, getattr(each, "lineno", None), each.f_code.co_name)
+        for each in translators.values()
+        if hasattr(each, "f_code")
+    ]
