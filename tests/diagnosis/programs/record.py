@@ -1,0 +1,28 @@
+"""Traces each scenario of a module into FOLDER/NAME.fault.log and FOLDER/NAME.fixed.log, all in one process.
+
+A scenario is a public function that takes `fixed`. With `fixed` it follows the advice of the finding that it shows
+without. One that takes nothing has no advice to prove. `# here` marks the line that the finding must name.
+"""
+
+import importlib
+import inspect
+import sys
+import traceback
+from pathlib import Path
+
+import torch
+
+import pt2tui
+
+module, folder = importlib.import_module(sys.argv[1]), Path(sys.argv[2])
+for name, scenario in inspect.getmembers(module, inspect.isfunction):
+    if name.startswith("_") or scenario.__module__ != module.__name__ or name not in (sys.argv[3:] or [name]):
+        continue
+    for arguments in [(False,), (True,)] if inspect.signature(scenario).parameters else [()]:
+        log = folder / f"{name}.{'fixed' if any(arguments) else 'fault'}.log"
+        torch._dynamo.reset()
+        try:
+            with pt2tui.trace(log):
+                scenario(*arguments)
+        except Exception:
+            log.with_suffix(".raised").write_text(traceback.format_exc())
