@@ -66,30 +66,53 @@ class Record(msgspec.Struct, gc=False, eq=False):
 
     def envelope(self, shape: type[T]) -> T:
         """The envelope decoded into `shape`, which names only the fields that the caller needs."""
-        return _decode(self.source.envelope(self), shape, self.kind)
+        return decode(self.source.envelope(self), shape, self.kind)
 
     def payload(self) -> str:
         return self.source.payload(self).decode(errors="replace")
 
     def payload_as(self, shape: type[T]) -> T:
-        return _decode(self.source.payload(self), shape, self.kind)
+        return decode(self.source.payload(self), shape, self.kind)
 
 
 class Skipped(NamedTuple):
-    """A record that was left out, and why."""
+    """A record that was left out or found damaged, and why."""
 
     source: str
     line: int | None
     reason: str
 
 
+class Batch(NamedTuple):
+    """What one step of reading found."""
+
+    records: list[Record]
+    skipped: list[Skipped]
+
+
 _decoders: dict[Any, msgspec.json.Decoder[Any]] = {}
 
 
-def _decode(data: bytes, shape: type[T], kind: str) -> T:
+def decode(data: bytes, shape: type[T], kind: str) -> T:
+    """JSON as Python writes it, decoded into `shape`. Raises BadRecord."""
     decoder = _decoders.get(shape) or _decoders.setdefault(shape, msgspec.json.Decoder(shape))
     try:
-        value: T = decoder.decode(data)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+        try:
+            value: T = decoder.decode(data)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            value = decoder.decode(_strict_json(data))
+    except RecursionError as error:
+        raise BadRecord(f"{kind}: the JSON is nested too deeply") from error
+    except (msgspec.MsgspecError, ValueError) as error:
         raise BadRecord(f"{kind}: {error}") from error
     return value
+
+
+def _strict_json(data: bytes) -> bytes:
+    """Python writes NaN, Infinity and lone surrogates, which msgspec refuses. They become null and `?`."""
+    import json
+
+    value = json.loads(data.decode(errors="replace"), parse_constant=lambda _: None)
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")

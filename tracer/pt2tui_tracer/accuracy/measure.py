@@ -1,0 +1,126 @@
+"""How two values differ, as the plain numbers that go into the log."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Iterator, Mapping, Sized
+from typing import Any
+
+import torch
+
+LIMITS = (0.0, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # the upper ends of the histogram's buckets
+_CHUNK = 1 << 20  # elements widened to 64 bits at a time
+
+
+def difference(
+    expected: Any,
+    actual: Any,
+    *,
+    atol: float,
+    rtol: float,
+    equal_nan: bool = False,
+    fp64: Any = None,
+    path: str = "",
+) -> dict[str, Any]:
+    """The `difference` shape of docs/accuracy.md. An element differs where `torch.allclose` would object to it."""
+    with torch.no_grad():
+        before, after = _readable(expected), _readable(actual)
+        found = {"path": path, "expected": _describe(expected, before), "actual": _describe(actual, after)}
+        if before is None or after is None or before.shape != after.shape:
+            return found
+        found |= _errors(before, after, atol, rtol, equal_nan)
+        if (exact := _readable(fp64)) is not None and exact.shape == before.shape and exact.numel():
+            found |= {"expected_rmse": _rmse(exact, before), "actual_rmse": _rmse(exact, after)}
+        return found
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether torch compares the value as a tensor: it is one, or a float or a numpy array."""
+    return isinstance(value, torch.Tensor | float) or (type(value).__name__ == "ndarray" and value.dtype.kind in "biufc")
+
+
+def _readable(value: Any) -> Any:
+    """The value as a dense tensor on the CPU, where measuring it takes none of the job's GPU memory; or None."""
+    if not is_numeric(value):
+        return None
+    if not isinstance(value, torch.Tensor):
+        return torch.tensor(value, dtype=torch.float64, device="cpu") if isinstance(value, float) else _from_array(value)
+    # Reading a wrapper subclass runs its code: for a DTensor, a collective that the other ranks would never join.
+    wraps = type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    if wraps or value.is_meta or value.is_nested:
+        return None
+    tensor = value.detach().cpu()
+    return tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+
+
+def _from_array(array: Any) -> Any:
+    return torch.from_numpy(array.copy())  # torch warns of arrays that are read-only, and refuses negative strides
+
+
+def _describe(value: Any, tensor: Any) -> dict[str, Any]:
+    described: dict[str, Any] = {"type": type(value).__name__}
+    if is_numeric(value) and not isinstance(value, float) and not getattr(value, "is_nested", False):
+        described["dtype"] = str(value.dtype).removeprefix("torch.")
+        described["shape"] = [size for size in value.shape if isinstance(size, int)]
+    elif isinstance(value, Mapping):
+        described["summary"] = f"with keys {reprlib.repr(list(value))}"
+    elif isinstance(value, list | tuple | set) and not isinstance(value, torch.Size):
+        described["summary"] = f"of length {len(value)}"
+    elif isinstance(value, str | torch.Size) or not (value is None or isinstance(value, Sized)):
+        described["summary"] = reprlib.repr(value)
+    if tensor is not None and (tensor.is_floating_point() or tensor.is_complex()):
+        counts = [(int(chunk.isnan().sum()), int(chunk.isinf().sum())) for chunk in _chunks(tensor)]
+        described["nans"], described["infs"] = sum(nans for nans, _ in counts), sum(infs for _, infs in counts)
+    return described
+
+
+def _chunks(tensor: Any) -> Iterator[Any]:
+    flat = tensor.reshape(-1)
+    for start in range(0, len(flat), _CHUNK):
+        yield flat[start : start + _CHUNK].to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _errors(expected: Any, actual: Any, atol: float, rtol: float, equal_nan: bool) -> dict[str, Any]:
+    limits = torch.tensor(LIMITS, dtype=torch.float64, device="cpu")
+    histogram = torch.zeros(len(LIMITS) + 1, dtype=torch.int64, device="cpu")
+    differing = 0
+    largest = {"max_abs": (0.0, 0), "max_rel": (0.0, 0)}
+    for number, (before, after) in enumerate(zip(_chunks(expected), _chunks(actual), strict=True)):
+        both_nan = before.isnan() & after.isnan()
+        absolute = (before - after).abs().masked_fill((before == after) | both_nan, 0)
+        absolute = absolute.nan_to_num(nan=math.inf, posinf=math.inf)
+        # Against an expected zero every error is infinitely large, which would hide the telling ones.
+        relative = (absolute / before.abs()).masked_fill((before == 0) | (absolute == 0), 0)
+        outside = absolute.isinf() | (absolute > atol + rtol * after.abs())
+        differing += int((outside if equal_nan else outside | both_nan).sum())
+        histogram += torch.bincount(torch.bucketize(absolute, limits), minlength=len(histogram))
+        for name, errors in (("max_abs", absolute), ("max_rel", relative.nan_to_num(nan=math.inf, posinf=math.inf))):
+            position = int(errors.argmax())
+            if float(errors[position]) > largest[name][0]:
+                largest[name] = float(errors[position]), number * _CHUNK + position
+    return {
+        "elements": expected.numel(),
+        "differing": differing,
+        "histogram": list(zip((*LIMITS, None), histogram.tolist(), strict=True)),
+        **{name: _extreme(error, position, expected, actual) for name, (error, position) in largest.items()},
+    }
+
+
+def _extreme(error: float, position: int, expected: Any, actual: Any) -> dict[str, Any]:
+    if not error:
+        return {"error": 0.0}
+    index: list[int] = []
+    for size in reversed(expected.shape):
+        position, rest = divmod(position, size)
+        index.insert(0, rest)
+    values = (tensor[tuple(index)].item() for tensor in (expected, actual))
+    before, after = (str(value) if isinstance(value, int) else f"{value:.8g}" for value in values)
+    return {"error": error if math.isfinite(error) else None, "index": index, "expected": before, "actual": after}
+
+
+def _rmse(exact: Any, tensor: Any) -> float | None:
+    pairs = zip(_chunks(exact), _chunks(tensor), strict=True)
+    # Equal infinities, as in an attention mask, are no error.
+    squares = sum(float((one - other).masked_fill(one == other, 0).abs().square().sum()) for one, other in pairs)
+    return math.sqrt(squares / exact.numel()) if math.isfinite(squares) else None

@@ -1,0 +1,51 @@
+"""Tells from its first bytes what a file is, and words the refusal of one that is no log."""
+
+import re
+
+from pt2tui.logs import envelopes
+
+HEAD_SIZE = 1 << 16
+
+_RANK_IN_NAME = re.compile(r"(?:^|[^a-zA-Z0-9])rank[_-]?(\d{1,9})(?![a-zA-Z0-9])")
+_SARIF = re.compile(rb'\s{0,200}\{\s{0,200}"(?:runs|version|\$schema|schemaUri)"')
+_HTML = re.compile(rb"\s{0,200}<(?:!doctype html|html|head|body)", re.IGNORECASE)
+_ARCHIVES = {b"PK\x03\x04": "a zip archive", b"BZh9": "packed with bzip2", b"\xfd7zXZ": "packed with xz"}
+_CONTROLS = bytes(code for code in range(0x20) if code not in b"\a\b\t\n\f\r\x1b")
+_HOW_TO_RECORD = "Record a trace with: pt2tui run -- python train.py"
+
+
+def rank_in_name(name: str) -> int | None:
+    match = _RANK_IN_NAME.search(name.rpartition("/")[2])
+    return int(match[1]) if match else None
+
+
+def first_record(text: bytes) -> int | None:
+    """Where the line of the first trace record starts."""
+    match = envelopes.PREFIX.search(text)
+    return match and text.rfind(b"\n", 0, match.start()) + 1
+
+
+def is_sarif(head: bytes) -> bool:
+    return _SARIF.match(head) is not None and (b'"runs"' in head or b"sarif" in head)
+
+
+def is_binary(head: bytes) -> bool:
+    return len(head.translate(None, _CONTROLS)) < len(head) * 0.97
+
+
+def refusal(name: str, head: bytes) -> str | None:
+    """Why a file that starts like this cannot hold a log."""
+    if _HTML.match(head):
+        return f"{name} is an HTML page, such as tlparse writes. Open the trace itself: tlparse keeps it as raw.log"
+    if head[257:262] == b"ustar":
+        return f"{name} is a tar archive. Unpack it and open the folder"
+    packing = next((words for magic, words in _ARCHIVES.items() if head.startswith(magic)), None)
+    return packing and f"{name} is {packing}. Unpack it first: only gzip and zstd are read as they are"
+
+
+def why_no_records(name: str, head: bytes) -> str:
+    if is_binary(head):
+        return f"{name} is binary data, not a log. Open a trace, console text or a SARIF file"
+    if not head.strip():
+        return f"{name} is empty: nothing has been compiled yet, or nothing was traced. {_HOW_TO_RECORD}"
+    return f"{name} is not a log: it holds no trace records and no messages of torch's compiler. {_HOW_TO_RECORD}"

@@ -1,0 +1,108 @@
+"""The two kinds of Source: records that lie in a trace, and events that other forms were translated into."""
+
+from bisect import bisect_right
+
+import msgspec
+
+from pt2tui.logs import envelopes
+from pt2tui.logs.events import Event
+from pt2tui.logs.records import BadRecord, Record, Skipped
+from pt2tui.logs.storage import Storage
+
+WRONG_CHECKSUM = "wrong checksum: the payload was changed, and is read as it stands"
+
+
+class TraceSource:
+    form = "trace"
+
+    def __init__(self, name: str, rank: int | None, storage: Storage, first_line: int = 1) -> None:
+        self.name = name
+        self.rank = rank
+        self.found_late: list[Skipped] = []  # damage that showed only when a payload was read
+        self._storage = storage
+        self._blocks: list[tuple[int, int]] = []  # offset and size
+        self._lines_before = [0]  # each block; counted only when someone asks
+        self._last_counted = (-1, 0, 0)  # block, offset and lines before it: damage is met in order
+        # Where the input's lines jump ahead of ours, as (our lines before, its line number).
+        self._jumps = [(0, first_line)]
+        self._noted: set[int] = set()
+
+    def keep(self, block: bytes, position: int) -> int:
+        """Stores the next block of whole lines, and returns its offset."""
+        offset = self._storage.place(block, position)
+        self._blocks.append((offset, len(block)))
+        return offset
+
+    def jump(self, lines_before: int, line: int) -> None:
+        self._jumps.append((lines_before, line))
+
+    def envelope(self, record: Record) -> bytes:
+        return self._storage.read(record.offset, record.envelope_size)
+
+    def payload(self, record: Record) -> bytes:
+        if not record.payload_size:
+            return b""
+        size = record.envelope_size
+        data = self._storage.read(record.offset, size + 1 + record.payload_size)
+        if data[0] != ord("{") or data[size] != ord("\n"):
+            raise BadRecord(f"{self.name} no longer holds this record")
+        stated = envelopes.stated_checksum(data[:size])
+        payload, is_whole = envelopes.mend(data[size + 1 :], stated)
+        if not is_whole and stated and record.offset not in self._noted:
+            self.found_late.append(self.changed(record))
+        return payload
+
+    def changed(self, record: Record) -> Skipped:
+        """Notes, once, that the record's checksum is wrong."""
+        self._noted.add(record.offset)
+        return Skipped(self.name, self.line_number(record), f"{record.kind}: {WRONG_CHECKSUM}")
+
+    def line_number(self, record: Record) -> int | None:
+        return self.line_at(record.offset)
+
+    def line_at(self, offset: int) -> int | None:
+        try:
+            lines = self._count_lines(offset)
+        except BadRecord:
+            return None
+        ours, theirs = self._jumps[bisect_right(self._jumps, lines, key=lambda jump: jump[0]) - 1]
+        return theirs + lines - ours
+
+    def _count_lines(self, offset: int) -> int:
+        block = bisect_right(self._blocks, offset, key=lambda block: block[0]) - 1
+        while (known := len(self._lines_before)) <= block:
+            lines = self._lines_before[known - 1] + self._storage.read(*self._blocks[known - 1]).count(b"\n")
+            self._lines_before[known : known + 1] = [lines]  # another thread may have just counted the same
+        counted_block, start, lines = self._last_counted
+        if counted_block != block or start > offset:
+            start, lines = self._blocks[block][0], self._lines_before[block]
+        lines += self._storage.read(start, offset - start).count(b"\n")
+        self._last_counted = block, offset, lines
+        return lines
+
+
+class EventSource:
+    """Holds its events in memory: they are the small part of a text that means something."""
+
+    def __init__(self, name: str, form: str, rank: int | None) -> None:
+        self.name = name
+        self.form = form
+        self.rank = rank
+        self._events: list[tuple[bytes, bytes, int | None]] = []
+
+    def add(self, event: Event) -> Record:
+        fields = {"artifact": {"name": event.kind}} if event.body is None else {event.kind: event.body}
+        envelope = msgspec.json.encode(fields)
+        payload = event.payload.encode(errors="replace")
+        self._events.append((envelope, payload, event.line))
+        whose = event.pid, event.rank, event.compile_id, event.attempt
+        return Record(self, len(self._events) - 1, len(envelope), len(payload), event.kind, event.time, *whose)
+
+    def envelope(self, record: Record) -> bytes:
+        return self._events[record.offset][0]
+
+    def payload(self, record: Record) -> bytes:
+        return self._events[record.offset][1]
+
+    def line_number(self, record: Record) -> int | None:
+        return self._events[record.offset][2]
