@@ -1,5 +1,5 @@
 """The one error that commands turn into a single line and exit code 2."""
 
 
-class InputError(Exception):
+class InputError(ValueError):
     """Input that cannot be used. The message names the cause and what to do, in one line."""

@@ -1,5 +1,6 @@
 """Small helpers for wording, and the one place where text from a log is made safe for a terminal."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 # C0 and DEL become their control pictures. C1, bidi overrides and lone surrogates have none, so they are spelled out.
@@ -9,6 +10,13 @@ _VISIBLE |= {code: f"\\x{code:02x}" for code in range(0x80, 0xA0)}
 _VISIBLE |= {
     code: f"\\u{code:04x}" for code in (*range(0x2028, 0x202F), *range(0x2066, 0x206A), *range(0xD800, 0xE000))
 }
+
+_SPELLED_OUT = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "…": "..."})
+_LOOKALIKES = {
+    "x": "✗×", "!": "▲", ".": "·░…", "+": "✓┌┐└┘├┤╭╮╰╯┏┓┗┛", ">": "›→▶▸≥", "<": "≤", "#": "≠█", "|": "│┃▏",
+    "-": "─━—", "v": "▾↓", "^": "↑", "*": "●", "o": "○", " ": "▁▂▃▄▅▆▇▎▍▌▋▊▉",
+}  # fmt: skip
+_ASCII = {ord(character): plain for plain, characters in _LOOKALIKES.items() for character in characters}
 
 
 def visible(text: str) -> str:
@@ -51,3 +59,16 @@ def number_ranges(numbers: Iterable[int]) -> str:
         else:
             spans.append([number, number])
     return ", ".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
+
+
+def takes_unicode() -> bool:
+    """Python writes UTF-8 even in the C locale, so what the terminal expects is read from the variables."""
+    name = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "UTF-8")
+    return "utf8" in name.lower().replace("-", "")
+
+
+def as_ascii(text: str, keep_width: bool = False) -> str:
+    """For a terminal without Unicode. With `keep_width`, each character becomes exactly one."""
+    if text.isascii():
+        return text
+    return (text if keep_width else text.translate(_SPELLED_OUT)).translate(_ASCII).encode("ascii", "replace").decode()

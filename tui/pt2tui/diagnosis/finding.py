@@ -1,6 +1,7 @@
 """A finding: one root cause, with its line, its cost and what to change."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
@@ -12,6 +13,12 @@ from pt2tui.text import shorten
 Severity = Literal["error", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 TITLE_WIDTH = 120
+KINDS = (
+    *("recompile", "recompile_limit", "graph_break", "cache_guard_miss", "cache_bypass", "cache_hit"),
+    *("cache_key_change", "constraint_violation", "specialization", "data_dependent", "compile_error", "export_error"),
+    *("onnx_unsupported_op", "onnx_static_dim", "onnx_error", "accuracy_mismatch", "accuracy_error"),
+    *("rank_divergence", "unfinished", "exception", "cudagraphs_skipped"),
+)
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,6 +43,11 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "title", shorten(self.title, TITLE_WIDTH) or self.kind)
 
+    def but(self, **changes: Any) -> "Finding":
+        if "title" in changes:
+            changes["title"] = shorten(changes["title"], TITLE_WIDTH)
+        return msgspec.structs.replace(self, **changes)
+
     @property
     def key(self) -> tuple[str, str]:
         return self.kind, self.cause or f"{self.location and self.location.place} {self.title}"
@@ -46,6 +58,27 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         if self.location is None or self.location.is_project:
             return None
         return project_frame(self.stack)
+
+
+class _About(TypedDict):
+    compiles: tuple[Compile, ...]
+    compile_ids: tuple[str, ...]
+
+
+def about(compiles: Iterable[Compile]) -> _About:
+    """The fields of a finding that say which compiles it concerns."""
+    compiles = tuple(compiles)
+    return {"compiles": compiles, "compile_ids": tuple(dict.fromkeys(str(each.id) for each in compiles if each.id))}
+
+
+def lost_seconds(compiles: Iterable[Compile]) -> float | None:
+    return sum(compile.seconds or 0.0 for compile in compiles) or None
+
+
+def named_cause(compile: Compile, *words: str) -> str:
+    """A `cause` within the compile's function. Ids differ between runs and ranks, so it goes by name and place."""
+    definition = compile.definition
+    return " ".join([definition.place if definition else "", compile.name, *words])
 
 
 def worst_first(finding: Finding) -> tuple[int, bool, float]:

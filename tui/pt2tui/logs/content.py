@@ -16,7 +16,7 @@ from pt2tui.logs.trace import TraceReader
 from pt2tui.logs.unpack import BrokenStream, Unpacker
 
 if TYPE_CHECKING:
-    from pt2tui.logs.console import ConsoleTranslator
+    from pt2tui.logs.console.translator import ConsoleTranslator
 
 # Text before the first record is no damage, unless it is what is left of a record.
 _REMAINS = re.compile(rb'"has_payload": "|"frame_compile_id": \d|\{"str": \["|\0\0\0\0')
@@ -43,7 +43,7 @@ class Content:
         self._line = 1
         self._remains: Skipped | None = None
         self._console: ConsoleTranslator | None = None
-        self._events: EventSource | None = None
+        self._speakers: dict[str, EventSource] = {}
         self._cleaner: Cleaner | None = None
         self._readers: list[TraceReader] = []
 
@@ -55,10 +55,18 @@ class Content:
         """No more input for now or, if `final`, ever."""
         return self._counted(self._settle(final))
 
+    def end_messages(self) -> Iterator[Batch]:
+        """A console message has no end mark, so a silence ends it."""
+        return self._counted([self._console_batch([], flush=True)])
+
     def found_late(self) -> list[Skipped]:
         """Takes the damage that showed when payloads were read."""
         late = [reader.source.found_late for reader in self._readers]
         return [found.pop(0) for found in late for _ in range(len(found))]
+
+    @property
+    def is_binary(self) -> bool:
+        return forms.is_binary(self._head)
 
     def why_no_records(self) -> str:
         return forms.why_no_records(self.name, self._head)
@@ -196,10 +204,10 @@ class Content:
 
     def _console_batch(self, lines: list[str], flush: bool) -> Batch:
         if lines and self._console is None:
-            from pt2tui.logs.console import ConsoleTranslator
+            from pt2tui.logs.console.translator import ConsoleTranslator
 
-            self._console, self._events = ConsoleTranslator(), EventSource(self.name, "console", self._rank)
-        if self._console is None or self._events is None:
+            self._console = ConsoleTranslator(self._written)
+        if self._console is None:
             return Batch([], [])
         events = []
         for number, line in enumerate(lines, self._line):
@@ -207,7 +215,9 @@ class Content:
         self._line += len(lines)
         if flush:
             events += self._console.flush()
-        return Batch([self._events.add(event) for event in events], [])
+        for speaker in {event.speaker for event in events} - self._speakers.keys():
+            self._speakers[speaker] = EventSource(self.name, "console", self._rank)
+        return Batch([self._speakers[event.speaker].add(event) for event in events], [])
 
     def _sarif(self, final: bool) -> Iterator[Batch]:
         from pt2tui.logs.sarif import translate

@@ -17,3 +17,4 @@ class Event(NamedTuple):
     compile_id: CompileId | None = None
     attempt: int = 0
     line: int | None = None  # where it starts in the text that it came from
+    speaker: str = ""  # the container or worker that printed it: they often share a pid

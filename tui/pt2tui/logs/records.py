@@ -82,6 +82,9 @@ class Skipped(NamedTuple):
     line: int | None
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.source}{f':{self.line}' if self.line else ''}: {self.reason}"
+
 
 class Batch(NamedTuple):
     """What one step of reading found."""

@@ -11,7 +11,8 @@ import msgspec
 
 from pt2tui.errors import InputError
 from pt2tui.logs.events import Event
-from pt2tui.logs.sarif_text import exception_chain, frames, fx_marks, onnx_nodes, operator_stack, section
+from pt2tui.logs.sarif_text import fx_marks, onnx_nodes, operator_stack, section
+from pt2tui.logs.tracebacks import exception_chain, frames
 
 _GRAPH, _NODE, _PASS, _UNSUPPORTED, _PROMOTION = "FXE0007", "FXE0008", "FXE0010", "FXE0012", "FXE0015"
 _LOOKUPS = ("FXE0011", "FXE0013", "FXE0014", "FXE0016")

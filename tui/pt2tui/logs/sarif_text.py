@@ -1,13 +1,8 @@
-"""The markdown inside the ONNX exporter's SARIF results: stacks, tracebacks and printed graphs."""
+"""The markdown inside the ONNX exporter's SARIF results: its sections and printed graphs."""
 
 import re
 from typing import Any
 
-_FRAME = re.compile(r'^ *File "([^"\n]{1,4096})", line (\d{1,9}), in (.{1,500})(?:\n {4}(\S.{0,2000}))?', re.MULTILINE)
-_EXCEPTION = re.compile(r"^([A-Za-z_][\w.<>]{0,300})(?:: |$)", re.MULTILINE)
-_LINK = re.compile(
-    r"^(The above exception was the direct cause|During handling of the above exception).*", re.MULTILINE
-)
 _FILE_COMMENT = re.compile(r"# File: (.{1,4096}?):(\d{1,9}) in (\S{1,200}), code: (.{0,2000})")
 _FX_ASSIGNMENT = re.compile(r" {8}(\w{1,500})(?::| =) ")
 _ONNX_NODE = re.compile(r" {2}%(\S{1,500}) : .{0,2000}? = (?:[\w.]{1,200}::)?(\w{1,200})[\[(]")
@@ -18,30 +13,6 @@ def section(markdown: str, heading: str) -> str | None:
     _, found, rest = markdown.replace("\r\n", "\n").partition(f"## {heading}\n```\n")
     # An exception's message may hold fences too, so the block ends at the one that a heading or the end follows.
     return rest.partition("\n```\n#")[0].rstrip().removesuffix("```").rstrip() if found else None
-
-
-def frames(text: str) -> list[dict[str, Any]]:
-    return [
-        {"file": file, "line": int(line), "function": function, "text": source or None}
-        for file, line, function, source in _FRAME.findall(text)
-    ]
-
-
-def exception_chain(traceback: str) -> list[dict[str, Any]]:
-    """Python prints the innermost cause first, and a chain holds it last."""
-    parts = [*_LINK.split(traceback), None]
-    chain = []
-    for part, link in zip(parts[::2], parts[1::2], strict=True):
-        if part and (match := _EXCEPTION.search(part)):
-            chain.append(
-                {
-                    "type": match[1],
-                    "message": part[match.end() :].strip(),
-                    "stack": frames(part[: match.start()]),
-                    "link": link and ("cause" if link.startswith("The") else "context"),
-                }
-            )
-    return chain[::-1]
 
 
 def operator_stack(graph: str, operator: str) -> list[dict[str, Any]]:

@@ -37,6 +37,8 @@ class ExportCall(msgspec.Struct):
     stack: Stack | None = None
     seconds: float | None = None
     chain: Chain | None = None
+    failed: bool = False
+    within: str | None = None  # `onnx` for a capture of the ONNX exporter's, which tries several
 
 
 class _Call(msgspec.Struct):
@@ -228,7 +230,7 @@ class Compile:
         if self.is_open:
             return "compiling" if self.process.alive else "unfinished"
         if self.export:
-            return "failed" if self.export.chain else "ok"
+            return "failed" if self.export.chain or self.export.failed else "ok"
         if self.backward and self.backward.fail_type:
             return "failed"
         metrics = self.metrics
@@ -251,5 +253,7 @@ class Compile:
 
 
 def _went_on(compile: Compile) -> bool:
-    breaks = compile.process.texts(compile.of_kind("dynamo_graph_break_reason"))
-    return any(breaks) or compile is not compile.process.compiles[-1]
+    if "dynamo_graph_break_reason" in compile.by_kind:
+        return True
+    # Versions that log no break for a skipped frame leave only this sign.
+    return "dynamo_error" not in compile.by_kind and compile is not compile.process.compiles[-1]

@@ -26,6 +26,17 @@ class Raised(msgspec.Struct, frozen=True):
 Chain = tuple[Raised, ...]  # the exception that reached the program first, its innermost cause last
 
 
+def innermost(chain: Chain) -> Raised:
+    """The cause. An exception that was merely being handled is one only when torch's own wrapper hid it."""
+    cause = chain[0]
+    for raised in chain[1:]:
+        is_wrapper = cause.type.startswith("torch.") and cause.name != "Unsupported"
+        if raised.link == "context" and not (is_wrapper and raised.message.strip()[:60] in cause.message):
+            break
+        cause = raised
+    return cause
+
+
 def chain_text(chain: Chain) -> str:
     """Every exception with its whole message, the innermost cause first."""
     parts = [f"{raised.name}: {raised.message.strip()}".rstrip(": ") for raised in reversed(chain)]

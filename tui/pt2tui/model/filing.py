@@ -59,8 +59,9 @@ class Filer:
         if process.info and not process.ended:
             return False
         if record.kind == "torch_version":
-            return process.logged_version is not None
-        return 0 in process.strings and record.envelope(_String).str[1] == 0 and process.logged_version is None
+            # A draft export logs it again in the middle of a run.
+            return process.logged_version is not None and not process.pid
+        return 0 in process.strings and record.envelope(_String).str[1] == 0
 
     def add(self, record: Record) -> None:
         process, kind = self.process, record.kind
@@ -102,6 +103,10 @@ class Filer:
         compile = Compile(self.process, id, function)
         if id:
             self._compiles[id] = compile
+        if len(function.compiles) == 1:
+            self.process.functions.append(function)
+        if self.process.compiles:
+            self.process.compiles[-1].revision += 1  # the program went on after it
         self.process.compiles.append(compile)
         self.process.run.compiles.append(compile)
         return compile
@@ -175,7 +180,7 @@ class Filer:
 
     def _exception(self, record: Record) -> None:
         if chain := record.payload_as(_Crash).chain:
-            self.process.crash = record, chain
+            self.process.crashes.append((record, chain))
 
     def _end(self, record: Record) -> None:
         self.process.ended = True
@@ -194,6 +199,7 @@ class Filer:
         if not self._export_depth:
             begun = compile.export or call
             compile.export = msgspec.structs.replace(begun, event="end", seconds=call.seconds, chain=call.chain)
+            compile.export.failed = call.failed
         self.process.current = compile
         compile.records.append(record)
         compile.by_kind[record.kind].append(record)

@@ -50,15 +50,15 @@ class _NamedEnvelope(msgspec.Struct, gc=False):
     describe_source: _Named
 
 
-def tensor_inputs(compile: Compile) -> dict[str, TensorInput]:
+def tensor_inputs(compile: Compile, most: int | None = None) -> dict[str, TensorInput]:
     """By the user's name for each, in the order in which they were first used."""
     read = compile.process.envelopes
     tensors = {
         (found.describe_tensor.describer_id, found.describe_tensor.id): found.describe_tensor
-        for _, found in read(compile.of_kind("describe_tensor"), _TensorEnvelope)
+        for _, found in read(compile.of_kind("describe_tensor")[: most and 2 * most], _TensorEnvelope)
     }
     inputs = {}
-    for _, found in read(compile.of_kind("describe_source"), _NamedEnvelope):
+    for _, found in read(compile.of_kind("describe_source")[:most], _NamedEnvelope):
         named = found.describe_source
         if tensor := tensors.get((named.describer_id, named.id)):
             name = plain(named.source)

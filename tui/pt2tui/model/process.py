@@ -14,7 +14,7 @@ from pt2tui.model.failures import Chain
 from pt2tui.model.stacks import Frame, LoggedFrame, Stack
 
 if TYPE_CHECKING:
-    from pt2tui.model.compiles import Compile
+    from pt2tui.model.compiles import Compile, Function
     from pt2tui.model.run import Run
 
 T = TypeVar("T")
@@ -31,6 +31,7 @@ class RunInfo(msgspec.Struct):
     host: str | None = None
     pid: int | None = None
     parent_pid: int | None = None
+    start_ticks: int | None = None
     started: str | None = None
     python: str | None = None
     torch: str | None = None
@@ -59,9 +60,10 @@ class Process:
         self.logged_version: str | None = None
         self.alive: bool | None = None  # None when the log's writer can't be seen from here
         self.ended = False  # our tracer saw it end
-        self.crash: tuple[Record, Chain] | None = None  # the exception that nothing caught
+        self.crashes: list[tuple[Record, Chain]] = []  # exceptions that nothing caught, or that the console shows
         self.strings: dict[int, str] = {}
         self.compiles: list[Compile] = []
+        self.functions: list[Function] = []
         self.current: Compile | None = None  # the one that logged last
         self.exports = Exports()
         self.comparisons = Comparisons()

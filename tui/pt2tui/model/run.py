@@ -3,6 +3,8 @@
 Objects here are only appended to or assigned, so that another thread may read them meanwhile.
 """
 
+from collections.abc import Sequence
+
 from pt2tui.logs.records import BadRecord, Record, Skipped, Source
 from pt2tui.model.compiles import Compile
 from pt2tui.model.filing import Filer
@@ -18,26 +20,20 @@ class Run:
         self.records: list[Record] = []
         self.skipped: list[Skipped] = []
         self._filers: dict[tuple[Source, int, int | None], Filer] = {}
-        self._last: tuple[Record, Filer] | None = None
         self._bad: set[Record] = set()
         self._orphans: set[Process] = set()
 
-    def add(self, record: Record) -> None:
-        self.records.append(record)
-        last, kind = self._last, record.kind
-        try:
-            if (
-                last
-                and kind not in _STARTS
-                and (previous := last[0]).source is record.source
-                and previous.pid == record.pid
-                and previous.rank == record.rank
-            ):
-                last[1].add(record)
-            else:
-                self._filer(record).add(record)
-        except BadRecord as error:
-            self.note_bad(record, error)
+    def extend(self, records: Sequence[Record]) -> None:
+        source = pid = rank = filer = None
+        for record in records:
+            try:
+                is_same = record.source is source and record.pid == pid and record.rank == rank
+                if filer is None or not is_same or record.kind in _STARTS:
+                    filer, source, pid, rank = self._filer(record), record.source, record.pid, record.rank
+                filer.add(record)
+            except BadRecord as error:
+                self.note_bad(record, error)
+        self.records += records
 
     def _filer(self, record: Record) -> Filer:
         # In console text, ranks on different hosts can share a pid, or show none.
@@ -51,16 +47,12 @@ class Run:
             filer.process.revision += 1
         if record.kind == "str":
             self._wake_orphans()
-        self._last = record, filer
         return filer
-
-    def skip(self, skipped: Skipped) -> None:
-        self.skipped.append(skipped)
 
     def note_bad(self, record: Record, error: BadRecord) -> None:
         if record not in self._bad:
             self._bad.add(record)
-            self.skip(Skipped(record.source.name, record.source.line_number(record), str(error)))
+            self.skipped.append(Skipped(record.source.name, record.source.line_number(record), str(error)))
 
     def set_alive(self, process: Process, alive: bool | None) -> None:
         if process.alive != alive:

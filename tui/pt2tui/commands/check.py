@@ -1,0 +1,53 @@
+import sys
+
+import click
+
+from pt2tui.commands import options
+from pt2tui.commands.printing import print_bytes, print_lines, progress, width
+from pt2tui.diagnosis.finding import KINDS
+from pt2tui.errors import InputError
+from pt2tui.reports.budgets import Budgets, broken_budgets
+from pt2tui.reports.json import check_json, encoded
+from pt2tui.reports.text import check_text
+from pt2tui.session.summary import summarize
+
+
+@click.command()
+@options.paths
+@click.option("--max-recompiles", type=click.IntRange(min=0), metavar="N", help="Allow this many recompiles.")
+@click.option("--max-graph-breaks", type=click.IntRange(min=0), metavar="N", help="Allow this many graph breaks.")
+@click.option("--max-compile-seconds", type=click.FloatRange(min=0), metavar="S", help="Allow this much compile time.")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    type=click.Choice([*KINDS, "warning", "error"]),
+    metavar="KIND",
+    help="Fail on any finding of this kind, or on any `warning`.",
+)
+@click.option("--baseline", type=options.LOG, metavar="OLD.log", help="Fail on what is new or worse than in this log.")
+@options.as_json
+@options.strict
+@options.run
+def check(
+    paths: tuple[str, ...],
+    max_recompiles: int | None,
+    max_graph_breaks: int | None,
+    max_compile_seconds: float | None,
+    fail_on: tuple[str, ...],
+    baseline: str | None,
+    as_json: bool,
+    strict: bool,
+    run: int,
+) -> None:
+    """Exit with 1 if the run has errors or breaks a budget."""
+    with progress() as on_progress:
+        summary = summarize(paths, strict=strict, run=run, on_progress=on_progress)
+        earlier = summarize([baseline], strict=strict, on_progress=on_progress) if baseline else None
+    if not (summary.compiles or summary.exports or summary.findings or any(p.comparisons for p in summary.processes)):
+        raise InputError(f"{summary.name} shows no compile, export or accuracy check, so there is nothing to check")
+    broken = list(broken_budgets(summary, Budgets(max_recompiles, max_graph_breaks, max_compile_seconds, fail_on, earlier)))
+    if as_json:
+        print_bytes(encoded(check_json(broken)))
+    else:
+        print_lines(check_text(summary, broken, width()))
+    sys.exit(1 if broken else 0)

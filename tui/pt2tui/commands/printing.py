@@ -1,0 +1,65 @@
+"""Writes to standard output in whatever locale, and shows progress on a terminal."""
+
+import os
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from pt2tui.session.load import Progress
+from pt2tui.text import as_ascii, takes_unicode
+
+_PATIENCE_SECONDS = 0.4
+
+
+def width() -> int:
+    return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
+
+
+def print_lines(lines: Iterable[str], err: bool = False) -> None:
+    text = "\n".join(lines)
+    with _ending_quietly():
+        colour = False if os.environ.get("NO_COLOR") else None
+        click.echo(text if takes_unicode() else as_ascii(text), err=err, color=colour)
+
+
+def print_bytes(data: bytes) -> None:
+    with _ending_quietly():
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _ending_quietly() -> Iterator[None]:
+    """`| head` closes the pipe early. Like other tools we then die of SIGPIPE, which no shell reports."""
+    previous = signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGPIPE, previous)
+
+
+@contextmanager
+def progress() -> Iterator[Progress | None]:
+    """A line on stderr, once reading has taken long enough to be noticed."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started, is_shown = time.monotonic(), False
+
+    def show(done: int, total: int) -> None:
+        nonlocal is_shown
+        if time.monotonic() - started > _PATIENCE_SECONDS:
+            is_shown = True
+            share = f" of {total / 1e6:,.0f} MB ({done / total:.0%})" if done < total else " MB"
+            click.echo(f"\rreading {done / 1e6:,.0f}{share}\x1b[K", err=True, nl=False)
+
+    try:
+        yield show
+    finally:
+        if is_shown:
+            click.echo("\r\x1b[K", err=True, nl=False)

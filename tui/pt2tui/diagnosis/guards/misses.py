@@ -1,0 +1,153 @@
+"""Why each recompile of a function happened.
+
+torch lists the first failed guard of every earlier variant. The cause is the difference from the nearest of them.
+"""
+
+import re
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import msgspec
+
+from pt2tui.diagnosis.guards.causes import OF_TENSORS, Cause, Failure, parse_failure
+from pt2tui.logs.records import Record
+from pt2tui.model.compiles import Compile, Function
+from pt2tui.model.stacks import Frame, Stack, user_frame
+from pt2tui.model.symbols import symbols
+from pt2tui.model.traits import DYNAMIC, differences, traits
+
+_VARIANT = re.compile(r"(?:!\d{1,9}/)?\d{1,9}/(\d{1,9})(?:_\d{1,9})?: ")
+_MOST_VARIANTS = 32  # torch lists the most recently used first, and the nearest is among those
+_decode_list = msgspec.json.Decoder(list[str]).decode
+
+# For each subject that has ever changed, a token that is equal between variants which agree on it.
+State = dict[str, Hashable]
+
+
+class Miss(NamedTuple):
+    compile: Compile
+    nearest: int | None  # the number of that variant
+    causes: tuple[Cause, ...]  # the first is the guard that failed; the others are known to differ too
+    failure: Failure
+    listed: tuple[tuple[int | None, Failure], ...]
+    state: State
+    record: Record
+
+    @property
+    def cause(self) -> Cause:
+        return self.causes[0]
+
+    @property
+    def stack(self) -> Stack:
+        """Down to the line that reads the value. For what merely arrived with the call, down to the call."""
+        compile, cause = self.compile, self.cause
+        arrived = cause.kind in OF_TENSORS or cause.kind in ("state", "backend") or cause.note in ("duck", "zero_one")
+        is_bound = cause.kind == "shape" and cause.note == "zero_one" and (cause.before or "").count("<=") > 1
+        if user_frame(self.failure.stack) and (is_bound or not arrived):
+            resolve = compile.process.full_path
+            read_at = tuple(msgspec.structs.replace(frame, file=resolve(frame.file)) for frame in self.failure.stack)
+            return (*compile.call_stack, *read_at)
+        if (arrived or cause.before == "a tensor") and user_frame(compile.call_stack):
+            return compile.call_stack
+        return (*compile.call_stack, *filter(None, [compile.definition]))
+
+    @property
+    def location(self) -> Frame | None:
+        return user_frame(self.stack) or self.compile.definition
+
+    def value_now(self, cause: Cause) -> str | None:
+        """A failed guard often names only the old value. The new variant's own guards and symbols have the new."""
+        if cause.after is not None or cause.kind not in ("value", "length", "size", "stride", "state", "shape"):
+            return cause.after
+        value = self.compile.memo(traits).get(cause.subject)
+        if value is None or value == DYNAMIC:
+            known = self.compile.memo(symbols).values()
+            value = next((symbol.value for symbol in known if symbol.source == cause.subject), None)
+        return value
+
+
+def guard_misses(function: Function) -> list[Miss]:
+    compiles = list(function.compiles)
+    variants = {compile.id.number: compile for compile in compiles if compile.id}
+    lineage = _Lineage()
+    misses = []
+    for compile in compiles:
+        if not (listed := compile.memo(_listed)):
+            continue
+        distances = [lineage.differences(variant, failure, listed) for variant, failure in listed]
+        nearest = _nearest(compile, listed, distances, variants)
+        variant, failure = listed[nearest]
+        causes = distances[nearest]
+        state = lineage.derive(compile.id and compile.id.number, variant, causes)
+        misses.append(Miss(compile, variant, causes, failure, listed, state, compile.of_kind("recompile_reasons")[0]))
+    return misses
+
+
+def _listed(compile: Compile) -> tuple[tuple[int | None, Failure], ...]:
+    listed = []
+    for _, text in compile.process.texts(compile.of_kind("recompile_reasons")[:1]):
+        try:
+            reasons = _decode_list(text) if text.startswith("[") else [text]
+        except (msgspec.DecodeError, RecursionError):
+            reasons = [text]  # a single reason is plain text, although the record says JSON
+        for reason in filter(None, reasons[:_MOST_VARIANTS]):
+            match = _VARIANT.match(reason)
+            listed.append((int(match[1]), parse_failure(reason[match.end() :])) if match else (None, parse_failure(reason)))
+    return tuple(listed)
+
+
+def _nearest(
+    compile: Compile,
+    listed: tuple[tuple[int | None, Failure], ...],
+    known: list[tuple[Cause, ...]],
+    variants: dict[int | None, Compile],
+) -> int:
+    """The position in `listed`. Of equally near variants, the latest."""
+    distances = [len(causes) for causes in known]
+    # Guard trees are large, so they are read only when the choice changes the answer.
+    if len({causes[0].key for causes in known}) > 1 and (own := compile.memo(traits)):
+        for position, (variant, _) in enumerate(listed):
+            if variant in variants:
+                distances[position] = max(distances[position], len(differences(own, variants[variant].memo(traits))))
+    return min(range(len(listed)), key=lambda position: (distances[position], -(listed[position][0] or 0)))
+
+
+class _Lineage:
+    """Each variant is its nearest one with something changed. So if a call fails on `mode` against one variant, it
+    also differs in `mode` from all that inherited the same value, whatever guard torch names for those."""
+
+    def __init__(self) -> None:
+        self._states: dict[int | None, State] = {}
+        self._first: State = {}
+
+    def differences(
+        self, variant: int | None, own: Failure, listed: tuple[tuple[int | None, Failure], ...]
+    ) -> tuple[Cause, ...]:
+        subject = own.causes[0].subject
+        if all(len(failure.causes) == 1 and failure.causes[0].subject == subject for _, failure in listed):
+            return own.causes
+        found = {cause.subject: cause for cause in own.causes}
+        for other, failure in listed:
+            for cause in failure.causes:
+                if self._token(other, cause.subject) == self._token(variant, cause.subject):
+                    found.setdefault(cause.subject, cause)
+        # Sizes and strides mean nothing across ranks, and strides follow from sizes.
+        reshaped = [name.removesuffix("dim()") for name in found if name.endswith(".dim()")]
+        implied = (*(f"{name}s" for name in reshaped), *(f"{name.partition('.size(')[0]}.stride(" for name in found))
+        first, *others = found.values()
+        return first, *(cause for cause in others if not cause.subject.startswith(implied))
+
+    def derive(self, number: int | None, nearest: int | None, causes: tuple[Cause, ...]) -> State:
+        state = dict(self._states.get(nearest, ()))
+        for cause in causes:
+            if cause.subject not in state and cause.before is not None:
+                self._first.setdefault(cause.subject, cause.before)
+            if cause.kind == "state":
+                state[cause.subject] = not state.get(cause.subject)  # nearly all are flags
+            else:
+                state[cause.subject] = number if cause.after is None else cause.after
+        self._states[number] = state
+        return state
+
+    def _token(self, variant: int | None, subject: str) -> Hashable:
+        return self._states.get(variant, {}).get(subject) or self._first.get(subject)

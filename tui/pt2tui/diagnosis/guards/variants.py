@@ -1,0 +1,39 @@
+"""A function's variants side by side: a row for each thing that differs."""
+
+from typing import NamedTuple
+
+from pt2tui.diagnosis.guards.misses import Miss
+from pt2tui.model.compiles import Compile, Function
+from pt2tui.model.names import family
+from pt2tui.model.traits import traits
+
+UNCHECKED = "·"
+
+
+class VariantTable(NamedTuple):
+    compiles: list[Compile]
+    rows: dict[str, list[str]]
+
+
+def variant_table(function: Function, misses: list[Miss], around: Compile, most: int = 9) -> VariantTable:
+    """Up to `most` variants, ending with `around`."""
+    compiles = list(function.compiles)
+    compiles = compiles[: max(most, compiles.index(around) + 1)][-most:]
+    columns = {compile.id and compile.id.number: dict(compile.memo(traits)) for compile in compiles}
+    # Console text has no guard trees, and neither has the compile that hit the limit. Failed guards fill in for them.
+    for miss in misses:
+        for variant, failure in miss.listed:
+            for cause in failure.causes:
+                for number, value in ((variant, cause.before), (miss.compile.id and miss.compile.id.number, cause.after)):
+                    if value is not None and number in columns and cause.kind != "shape":
+                        columns[number].setdefault(cause.subject, value)
+    blamed = {cause.subject for miss in misses for cause in miss.causes}
+    rows: dict[str, list[str]] = {}
+    shown: set[tuple[str, ...]] = set()
+    for name in dict.fromkeys(name for column in columns.values() for name in column):
+        values = [column.get(name, UNCHECKED) for column in columns.values()]
+        pattern = (family(name), *values)
+        if (len(set(values) - {UNCHECKED}) > 1 or name in blamed) and pattern not in shown:
+            shown.add(pattern)
+            rows[name] = values
+    return VariantTable(compiles, dict(sorted(rows.items(), key=lambda row: row[0] not in blamed)))

@@ -1,0 +1,177 @@
+"""Gathers lines into torch's messages, keeping apart the ranks and workers that print between each other."""
+
+import re
+from dataclasses import dataclass
+
+from pt2tui.logs import tracebacks
+from pt2tui.logs.clock import Clock
+from pt2tui.logs.console import lines
+from pt2tui.logs.console.lines import Origin, TorchLine
+from pt2tui.logs.console.messages import OPENER, SHAPE_OPENER, Interpreter
+from pt2tui.logs.events import Event
+
+_MOST_LINES = 20_000
+_MOST_OPEN = 4096
+_LONGEST_LINE = 1 << 16  # what is beyond it in a message is of no use to a diagnosis
+# Lines of a message that are not indented. Where torch's prefix is gone, only these tell them from the program's own.
+_GOES_ON = (
+    *("Graph Break Reason", "Reason:", "User code traceback", "User stack trace", "Stack variable", "*** While"),
+    *("- ", "triggered by", "guard ", "function:", "last reason", "Explanation:", "Hint:", "Developer debug"),
+    *("or:", "to include these", "Graph break: from user", "due to:"),
+)
+_MOST_PROSE = 40  # unindented lines in the message of one of torch's exceptions
+_EXCEPTION_ENDS = ("Set TORCHDYNAMO_VERBOSE", "Set TORCH_LOGS", "You can suppress", "The error above occurred")
+_BARE_EXCEPTION = re.compile(r"\btorch\.(?:_dynamo|_inductor|_export|fx|onnx)[\w.]{0,200}\.[A-Z]\w{1,80}: ")
+
+
+@dataclass(eq=False)
+class _Message:
+    origin: Origin
+    line: int
+    lines: list[str]
+    mark: str = ""
+    prefix: str = ""  # in front of each line, where torch's own prefix is missing
+    is_traceback: bool = False
+    prose_left: int | None = None  # in a traceback: None among the frames, and a count within the exception's message
+
+    def goes_on_with(self, text: str) -> bool:
+        """For a line without torch's prefix."""
+        if not text.strip() or text[0].isspace():
+            return True
+        if not self.is_traceback:
+            last = next((line for line in reversed(self.lines[-3:]) if line.strip()), "")
+            self.is_traceback = text.startswith(tracebacks.HEADER) and last.startswith("due to:")
+            return text.startswith(_GOES_ON) or last.rstrip().endswith(":")
+        if text.startswith(tracebacks.LINKS):
+            self.prose_left = None
+        elif self.prose_left is None:
+            if not text.startswith(tracebacks.HEADER):
+                self.prose_left = _MOST_PROSE if text.startswith("torch.") else 0
+        elif not self.prose_left or text.startswith(tracebacks.HEADER):
+            return False
+        else:
+            self.prose_left = 0 if text.startswith(_EXCEPTION_ENDS) else self.prose_left - 1
+        return True
+
+
+_Speaker = tuple[str, int | None, int]
+
+
+class ConsoleTranslator:
+    def __init__(self, written: float) -> None:
+        self._written = written
+        self._clock: Clock | None = None
+        self._time = 0.0
+        self._interpreter = Interpreter()
+        self._marked: dict[_Speaker, _Message] = {}
+        self._bare: dict[str, _Message] = {}  # by the steady part of their prefix
+        self._prefix_sizes: set[int] = set()
+        self._latest: _Message | None = None
+        self._pids: dict[tuple[str, int | None], int] = {}
+        self._events: list[Event] = []
+
+    def feed(self, line: str, number: int) -> list[Event]:
+        """The events of the messages that this line shows to have ended."""
+        line = lines.cleaned(line)[:_LONGEST_LINE]
+        if said := lines.torch_line(line):
+            self._take_marked(said, number)
+        else:
+            self._take_bare(line, number)
+        if len(self._marked) + len(self._bare) > _MOST_OPEN:
+            return self.flush()
+        events, self._events = self._events, []
+        return events
+
+    def flush(self) -> list[Event]:
+        for message in sorted([*self._marked.values(), *self._bare.values()], key=lambda message: message.line):
+            self._close(message)
+        self._prefix_sizes.clear()
+        events, self._events = self._events, []
+        return events
+
+    def _take_marked(self, said: TorchLine, number: int) -> None:
+        origin = said.origin
+        speaker = origin[:3]
+        self._pids[origin.speaker, origin.rank] = origin.pid
+        opens = bool(OPENER.match(said.text.lstrip()) or SHAPE_OPENER.match(said.text))
+        message, latest = self._marked.get(speaker), self._latest
+        if not opens and message is None and latest and latest.mark == said.mark and len(latest.lines) == 1:
+            # The first line was printed behind the program's own unended one, which looked like a speaker.
+            message = self._marked[speaker] = self._marked.pop(latest.origin[:3])
+            message.origin = origin
+        if message and message.mark == said.mark and not opens:
+            self._append(message, said.text)
+            return
+        if message:
+            self._close(message)
+        if opens:
+            self._marked[speaker] = self._latest = _Message(origin, number, [said.text.lstrip()], said.mark)
+
+    def _take_bare(self, line: str, number: int) -> None:
+        message, text = self._owner(line)
+        opener = _bare_opener(line)
+        # Within a traceback, the words that could open a message are part of an exception's text.
+        is_own = message and opener and message.is_traceback and opener == len(line) - len(text) + 1
+        if message and (not opener or is_own or tracebacks.HEADER in line[len(message.prefix) :][:40]):
+            if message.goes_on_with(text):
+                self._append(message, text)
+                return
+            if message.prefix or not self._prefix_sizes - {0}:
+                self._close(message)
+        if opener:
+            self._open_bare(line[: opener - 1], line[opener - 1 :], number)
+
+    def _owner(self, line: str) -> tuple[_Message | None, str]:
+        """The open message whose prefix the line has, and the line's text."""
+        latest = self._latest if self._latest and not self._latest.mark else None
+        if not line.strip():
+            return latest, ""
+        for size in sorted(self._prefix_sizes, reverse=True):
+            message = self._bare.get(lines.steady(line[:size]))
+            if message and len(message.prefix) == size:
+                return message, line[size:]
+        # Python's own logging prefixes only the first line of a message.
+        if latest and ":torch." in latest.prefix:
+            return latest, line[latest.prefix.rindex(":torch.") :] if ":torch." in line else line
+        return None, line
+
+    def _open_bare(self, prefix: str, text: str, number: int) -> None:
+        origin = lines.launcher_origin(prefix)
+        origin = origin._replace(pid=self._pids.get(origin[:2], 0))
+        for earlier in filter(None, (self._marked.get(origin[:3]), self._bare.get(lines.steady(prefix)))):
+            self._close(earlier)
+        message = _Message(origin, number, [text], prefix=prefix, is_traceback=not OPENER.match(text))
+        if message.is_traceback:
+            message.goes_on_with(text)
+        self._bare[lines.steady(prefix)] = self._latest = message
+        if len(self._prefix_sizes) < 32:
+            self._prefix_sizes.add(len(prefix))
+
+    @staticmethod
+    def _append(message: _Message, text: str) -> None:
+        if len(message.lines) < _MOST_LINES:
+            message.lines.append(text)
+
+    def _close(self, message: _Message) -> None:
+        origin = message.origin
+        if message.mark:
+            del self._marked[origin[:3]]
+        else:
+            del self._bare[lines.steady(message.prefix)]
+        if self._latest is message:
+            self._latest = None
+        if origin.stamp:
+            self._clock = self._clock or Clock(f"V{origin.stamp}.".encode(), self._written)
+            self._time = (self._clock.seconds(origin.stamp.encode()) or self._time) + origin.fraction
+        whose = {"time": self._time, "pid": origin.pid, "rank": origin.rank, "speaker": origin.speaker}
+        for event in self._interpreter.events("\n".join(message.lines).rstrip(), origin):
+            self._events.append(event._replace(line=message.line, attempt=origin.attempt, **whose))  # type: ignore[arg-type]
+
+
+def _bare_opener(line: str) -> int:
+    """One more than where a message starts in the line; 0 if none does."""
+    head = line[: lines.LONGEST_PREFIX]
+    if (start := head.find(tracebacks.HEADER)) >= 0:
+        return start + 1
+    match = _BARE_EXCEPTION.search(head) or OPENER.search(head)
+    return match.start() + 1 if match else 0

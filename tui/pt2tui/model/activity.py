@@ -1,0 +1,63 @@
+"""What a compile that has not ended is doing, and what a finished one used."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from pt2tui.logs.records import Record
+from pt2tui.model.compiles import Compile
+from pt2tui.model.stacks import Stack
+
+_PHASE_NAMES = {
+    "dynamo": "Dynamo",
+    "entire_frame_compile": "Dynamo",
+    "bytecode_tracing": "Dynamo tracing",
+    "build_guards": "building guards",
+    "backend_compile": "the backend",
+    "create_aot_dispatcher_function": "AOTAutograd",
+    "inductor_compile": "Inductor",
+    "code_gen": "Inductor codegen",
+}
+
+
+class _Stall(msgspec.Struct):
+    seconds: float | None = None
+    stack: Stack = ()
+    user_stack: Stack = ()
+
+
+class Stall(NamedTuple):
+    seconds: float
+    stack: Stack  # of the compiling thread
+    user_stack: Stack  # what Dynamo is tracing
+    record: Record
+
+
+class _Device(msgspec.Struct):
+    device: str
+    peak_bytes: int
+    name: str | None = None
+
+
+class _Memory(msgspec.Struct):
+    devices: list[_Device]
+
+
+def phase_path(compile: Compile) -> str:
+    """`Inductor › Scheduler.fused_nodes`: the innermost stage with a plain name, and torch's own name for the rest."""
+    names = [phase.name for phase in compile.open_phases]
+    stage = next((name for name in reversed(names) if name in _PHASE_NAMES), None)
+    parts = [_PHASE_NAMES[stage]] if stage else []
+    return " › ".join(parts + [name for name in names[-1:] if name != stage])
+
+
+def last_stall(compile: Compile) -> Stall | None:
+    for record, stall in compile.process.payloads(compile.of_kind("pt2tui.stall")[-1:], _Stall):
+        return Stall(stall.seconds or 0.0, stall.stack, stall.user_stack, record)
+    return None
+
+
+def peak_memory(compile: Compile) -> dict[str, int]:
+    """The most bytes that the process had allocated on each GPU by the end of the compile."""
+    found = compile.process.payloads(compile.of_kind("pt2tui.memory")[-1:], _Memory)
+    return {device.device: device.peak_bytes for _, memory in found for device in memory.devices}

@@ -1,0 +1,60 @@
+"""What the disk caches said to a compile."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from pt2tui.logs.records import Record
+from pt2tui.model.compiles import Compile
+
+_CACHES = {"aotautograd_cache": "AOTAutogradCache", "fx_graph_cache": "FxGraphCache"}
+_KINDS = {f"{key}_{result}": (cache, result) for key, cache in _CACHES.items() for result in ("hit", "miss", "bypass")}
+_COMPONENT = re.compile(r"\[(\w{1,100})\] (.{1,500}?): ")
+
+
+class _Logged(msgspec.Struct, gc=False):
+    key: str | None = None
+    cache_status_detailed: str | None = None
+    cache_status_guard_expr: str | None = None
+    cache_bypass_reason: str | None = None
+    time_saved_ms: float | None = None
+    time_saved_ns: float | None = None
+
+
+class _Components(msgspec.Struct):
+    components: list[str] | None = None
+
+
+class KeyPart(NamedTuple):
+    digest: str  # compare these: the text holds memory addresses
+    text: str
+
+
+class Lookup(NamedTuple):
+    cache: str
+    result: str  # hit, miss or bypass
+    key: str | None
+    failed_guard: str | None  # for a miss that found an entry and could not use it
+    bypass_reason: str | None
+    seconds_saved: float | None
+    record: Record
+
+
+def lookups(compile: Compile) -> list[Lookup]:
+    records = [record for kind in _KINDS.keys() & compile.by_kind.keys() for record in compile.of_kind(kind)]
+    found = []
+    for record, logged in compile.process.payloads(sorted(records, key=lambda record: record.offset), _Logged):
+        guard = logged.cache_status_guard_expr if logged.cache_status_detailed == "guard_miss" else None
+        saved = (logged.time_saved_ms or 0.0) / 1e3 or (logged.time_saved_ns or 0.0) / 1e9 or None
+        found.append(Lookup(*_KINDS[record.kind], logged.key, guard, logged.cache_bypass_reason, saved, record))
+    return found
+
+
+def key_parts(compile: Compile, lookup: Lookup) -> dict[str, KeyPart]:
+    return {
+        match[2]: KeyPart(match[1], line[match.end() :])
+        for _, logged in compile.process.payloads([lookup.record], _Components)
+        for line in logged.components or ()
+        if (match := _COMPONENT.match(line))
+    }

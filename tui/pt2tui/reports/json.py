@@ -1,0 +1,66 @@
+"""The JSON of `report`, `diff` and `check`. Its keys are a contract: add to them, and never change one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from pt2tui.diagnosis.changes import Changes
+from pt2tui.diagnosis.finding import Finding
+from pt2tui.diagnosis.ranks import alike
+from pt2tui.reports.budgets import Broken
+from pt2tui.session.summary import Summary
+
+SCHEMA = 1
+
+
+def report_json(summary: Summary) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "compiles": [compile._asdict() for compile in summary.compiles],
+        "findings": list(map(finding_json, summary.findings)),
+        "exports": summary.exports,
+        "processes": [process._asdict() for process in summary.processes],
+        "rank_groups": [[profile.rank for profile in group] for group in alike(summary.profiles)],
+        "input": {
+            "records": summary.records,
+            "skipped": len(summary.skipped),
+            "skipped_records": [skipped._asdict() for skipped in summary.skipped],
+            "notices": list(summary.notices),
+        },
+    }
+
+
+def diff_json(changes: Changes) -> dict[str, Any]:
+    def pair(values: tuple[Any, Any]) -> dict[str, Any]:
+        return {"before": values[0], "after": values[1]}
+
+    return {
+        "schema": SCHEMA,
+        "findings": list(map(finding_json, changes.new)),
+        "gone": list(map(finding_json, changes.gone)),
+        "seconds": pair(changes.seconds),
+        "functions": [
+            {**each._asdict(), "compiles": pair(each.compiles), "seconds": pair(each.seconds)} for each in changes.functions
+        ],
+        "settings": {name: pair(values) for name, values in changes.settings.items()},
+    }
+
+
+def check_json(broken: Sequence[Broken]) -> dict[str, Any]:
+    budgets = [{**each._asdict(), "findings": list(map(finding_json, each.findings))} for each in broken]
+    return {"schema": SCHEMA, "passed": not broken, "broken": budgets}
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    fields = ("kind", "severity", "title", "detail", "fix", "quote", "location", "project_location", "stack")
+    return {name: getattr(finding, name) for name in (*fields, "compile_ids", "ranks", "count", "seconds", "runs_eager")}
+
+
+def encoded(value: object) -> bytes:
+    """Indented, and with C1 controls escaped as C0 ones are, since this too is printed to terminals."""
+    data = msgspec.json.format(msgspec.json.encode(value))
+    if b"\xc2" in data or b"\x7f" in data:
+        for code in range(0x7F, 0xA0):
+            data = data.replace(chr(code).encode(), b"\\u%04x" % code)
+    return data + b"\n"

@@ -1,0 +1,115 @@
+"""Reports for a terminal or a pipe. Every line passes through `visible`, so a log cannot drive the terminal."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+from pt2tui.diagnosis.changes import Changes
+from pt2tui.diagnosis.finding import Finding
+from pt2tui.diagnosis.ranks import alike
+from pt2tui.model.stacks import Frame
+from pt2tui.reports.budgets import Broken
+from pt2tui.reports.wording import GLYPHS, cost, overview, quote_heading, tally
+from pt2tui.session.summary import Summary
+from pt2tui.text import counted, duration, number_ranges, shorten, visible
+
+_COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+_MOST_FUNCTIONS = 10
+_LONGEST_PARAGRAPH = 20_000
+
+
+def report_text(summary: Summary, width: int, list_skipped: bool = False) -> Iterator[str]:
+    yield click.style(visible(f"{summary.name}: {overview(summary)}"), bold=True)
+    yield tally(summary.findings).capitalize() + "."
+    yield from _findings(summary.findings, width)
+    groups = alike(summary.profiles)
+    notes = [*summary.notices]
+    if len(groups) > 1:
+        ranks = "; ".join(number_ranges(profile.rank for profile in group) for group in groups)
+        notes.append(f"Ranks that compile alike: {ranks}")
+    if summary.skipped:
+        hint = ":" if list_skipped else ". --skipped lists them."
+        notes.append(f"{counted(len(summary.skipped), 'damaged record')} skipped{hint}")
+    for note in notes:
+        yield ""
+        yield from _wrapped(note, width, "")
+    yield from (f"  {visible(str(skipped))}" for skipped in summary.skipped if list_skipped)
+
+
+def _findings(findings: Iterable[Finding], width: int) -> Iterator[str]:
+    for finding in findings:
+        yield ""
+        yield from finding_text(finding, width)
+
+
+def finding_text(finding: Finding, width: int, with_quote: bool | None = None) -> Iterator[str]:
+    """By default torch's own words are given for failures, where they are the whole exception chain."""
+    yield headline(finding)
+    if finding.location:
+        yield _place("at", finding.location)
+    if finding.project_location:
+        yield _place("from", finding.project_location)
+    if facts := cost(finding):
+        yield from (click.style(line, dim=True) for line in _wrapped(facts, width))
+    yield from _wrapped(finding.detail, width)
+    if finding.fix:
+        yield from (click.style(line, fg="green") for line in _wrapped(f"Fix: {finding.fix}", width))
+    is_telling = finding.kind == "graph_break" or (finding.severity == "error" and finding.kind != "recompile_limit")
+    if finding.quote and (is_telling if with_quote is None else with_quote):
+        lines = finding.quote.split("\n")
+        if finding.kind == "graph_break" and with_quote is None:
+            lines = [line for line in lines if "Explanation:" in line or "https://" in line][:2] or lines[:1]
+        yield click.style(f"    {quote_heading(finding)}:", dim=True)
+        yield from (click.style(f"    │ {visible(line)}".rstrip(), dim=True) for line in lines)
+
+
+def headline(finding: Finding) -> str:
+    mark = click.style(f"{GLYPHS[finding.severity]} {finding.severity}", fg=_COLOURS[finding.severity], bold=True)
+    return f"{mark}  {click.style(visible(finding.title), bold=True)}"
+
+
+def _place(word: str, frame: Frame) -> str:
+    where = f"{frame.file}:{frame.line}" if frame.line else frame.file
+    function = f" in {frame.function}" if frame.function else ""
+    source = f"\n        {shorten(frame.text, 200)}" if frame.text else ""
+    return visible(f"    {word} {' '.join(where.splitlines())}{function}{source}")
+
+
+def _wrapped(text: str, width: int, indent: str = "    ") -> list[str]:
+    text = visible(text[:_LONGEST_PARAGRAPH])
+    return textwrap.wrap(
+        text, width, initial_indent=indent, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def check_text(summary: Summary, broken: Sequence[Broken], width: int) -> Iterator[str]:
+    yield click.style(visible(f"{summary.name} {'fails' if broken else 'passes'}: {overview(summary)}"), bold=True)
+    if summary.skipped:
+        yield f"{counted(len(summary.skipped), 'damaged record')} skipped. --strict makes that an error."
+    for each in broken:
+        yield ""
+        yield click.style(visible(f"{each.budget}: {each.message}"), fg="red", bold=True)
+        for finding in each.findings:
+            yield from (f"  {line}" for line in finding_text(finding, width - 2, with_quote=False))
+
+
+def diff_text(changes: Changes, names: Sequence[str], width: int) -> Iterator[str]:
+    before, after = changes.seconds
+    yield click.style(visible(" → ".join(names)), bold=True)
+    yield f"Compile time: {duration(before)} → {duration(after)}"
+    for each in changes.functions[:_MOST_FUNCTIONS]:
+        where = f" ({each.location.place})" if each.location else ""
+        times, counts = " → ".join(map(duration, each.seconds)), " → ".join(map(str, each.compiles))
+        yield visible(f"    {each.function}{where}: {times}, compiles {counts}")
+    if changes.settings:
+        yield ""
+        yield click.style("Settings and versions", bold=True)
+        for name, values in changes.settings.items():
+            yield visible(f"    {name}: {' → '.join(shorten('unset' if v is None else str(v), 60) for v in values)}")
+    yield ""
+    yield click.style(f"New or worse: {tally(changes.new)}", bold=True)
+    yield from _findings(changes.new, width)
+    yield ""
+    yield click.style(f"Gone: {tally(changes.gone)}", bold=True)
+    yield from (f"    {headline(finding)}" for finding in changes.gone)

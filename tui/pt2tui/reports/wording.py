@@ -1,0 +1,51 @@
+"""The phrases that the screen and all reports share."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pt2tui.diagnosis.finding import SEVERITIES, Finding
+from pt2tui.session.summary import Summary
+from pt2tui.text import counted, duration, listed, number_ranges
+
+GLYPHS = {"error": "✗", "warning": "▲", "info": "·"}
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """`1 error, 2 warnings`."""
+    counts = Counter(finding.severity for finding in findings)
+    parts = [counted(counts[name], "note" if name == "info" else name) for name in SEVERITIES if counts[name]]
+    return ", ".join(parts) or "no findings"
+
+
+def overview(summary: Summary) -> str:
+    versions = sorted({process.torch for process in summary.processes if process.torch})
+    ranks = {process.rank for process in summary.processes} - {None}
+    checks = sum(process.comparisons for process in summary.processes)
+    seconds = summary.compile_seconds
+    parts = [
+        versions and f"torch {listed(versions)}",
+        len(ranks) > 1 and counted(len(ranks), "rank"),
+        counted(len(summary.compiles), "compile") + (f" in {duration(seconds)}" if seconds else ""),
+        summary.exports and counted(len(summary.exports), "ONNX export"),
+        checks and counted(checks, "accuracy check"),
+        any(process.is_alive for process in summary.processes) and "still running",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def cost(finding: Finding) -> str:
+    """`3 times, 1.2 s lost, runs eager, compiles 0/1 and 0/2, rank 1`."""
+    ids = list(finding.compile_ids)
+    noun = "frame" if finding.kind == "graph_break" else "time"
+    parts = [
+        finding.count > 1 and counted(finding.count, noun),
+        finding.seconds and f"{duration(finding.seconds)} lost",
+        finding.runs_eager and "runs eager",
+        ids and f"compile{'s' * (len(ids) > 1)} {listed(ids)}",
+        finding.ranks and f"rank{'s' * (len(finding.ranks) > 1)} {number_ranges(finding.ranks)}",
+    ]
+    return " · ".join(part for part in parts if isinstance(part, str))
+
+
+def quote_heading(finding: Finding) -> str:
+    return "The whole chain, innermost cause first" if finding.severity == "error" else "In torch's words"

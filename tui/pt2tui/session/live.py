@@ -1,0 +1,121 @@
+"""Follows logs on a thread of its own. The screen pulls snapshots from it."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pt2tui.errors import InputError
+from pt2tui.logs.waking import Waker
+from pt2tui.session.reading import Reading
+from pt2tui.session.snapshot import Snapshot
+
+_POLL_SECONDS = 1.0
+_POLL_SECONDS_WITHOUT_EVENTS = 0.2
+_FIRST_SNAPSHOT_SECONDS = 0.05
+_GIVE_WAY_SECONDS = 0.06
+
+
+class Worker:
+    """A thread that publishes snapshots."""
+
+    def __init__(self, first: Snapshot) -> None:
+        self.on_change: Callable[[], object] = lambda: None  # called on the thread
+        self.failure: BaseException | None = None  # a fault of ours, for the command to raise
+        self._snapshot = first
+        self._closing = threading.Event()
+        self._resting_until = 0.0
+        self._thread = threading.Thread(target=self._guarded, name="pt2tui-reader", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    def give_way(self) -> None:
+        self._resting_until = time.monotonic() + _GIVE_WAY_SECONDS
+
+    def close(self) -> None:
+        self._closing.set()
+        self._wake()
+        if self._thread.is_alive():
+            self._thread.join(timeout=2)
+
+    def _publish(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self.on_change()
+
+    def _rest(self) -> None:
+        """Once, so that a key which is held down slows reading and never stops it."""
+        if (left := self._resting_until - time.monotonic()) > 0:
+            self._closing.wait(left)
+
+    def _guarded(self) -> None:
+        try:
+            self._work()
+        except InputError as error:
+            self._publish(replace(self._snapshot, error=str(error), progress=None))
+        except Exception as error:
+            self.failure = error
+            self._publish(replace(self._snapshot, error=f"reading failed: {error!r}", progress=None))
+
+    def _work(self) -> None:
+        raise NotImplementedError
+
+    def _wake(self) -> None:
+        raise NotImplementedError
+
+
+class LiveSession(Worker):
+    def __init__(self, paths: Sequence[str], *, strict: bool = False, run: int = 1, stdin: int = 0) -> None:
+        """Raises InputError for a path that can never be read."""
+        self._reading = Reading(paths, follow=True, strict=strict, run=run, stdin=stdin)
+        self._reading.find_files()
+        self._waker = Waker(paths)
+        super().__init__(Snapshot(self._reading.name, progress=0.0))
+
+    def next_run(self) -> None:
+        """Shows the next older run in the folder, and after the oldest the newest."""
+        finder = self._reading.finder
+        finder.run = finder.run % finder.run_count + 1
+        self._wake()
+
+    def close(self) -> None:
+        super().close()
+        if not self._thread.is_alive():
+            self._waker.close()
+            self._reading.close()
+
+    def _wake(self) -> None:
+        self._waker.wake()
+
+    def _work(self) -> None:
+        reading, shown = self._reading, None
+        while not self._closing.is_set():
+            reading.find_files()
+            was_behind = self._catch_up()
+            reading.look_for_writers()
+            # What a writer said just before it ended must be read before its end is shown.
+            if self._catch_up():
+                continue
+            if (revision := reading.revision()) != shown or self._snapshot.progress is not None or was_behind:
+                shown = revision
+                self._publish(reading.snapshot())
+            self._waker.start()
+            self._waker.wait(_POLL_SECONDS_WITHOUT_EVENTS if self._waker.failure else _POLL_SECONDS, reading.pipes)
+
+    def _catch_up(self) -> bool:
+        """Reads what is there, and shows a long backlog as it goes. Says whether there was anything."""
+        reading, has_read = self._reading, False
+        due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
+        while not self._closing.is_set() and reading.step():
+            has_read = True
+            self._rest()
+            if (now := time.monotonic()) > due:
+                reading.look_for_writers(is_behind=True)
+                done, total = reading.progress
+                self._publish(replace(reading.snapshot(), progress=done / total if done < total else None, live=False))
+                # Diagnosing must not take the larger part of the time.
+                due = time.monotonic() + max(0.15, time.monotonic() - now)
+        return has_read

@@ -1,0 +1,60 @@
+"""Reads saved logs to their end."""
+
+import gc
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from pt2tui.errors import InputError
+from pt2tui.logs.records import Skipped
+from pt2tui.session.reading import Reading
+from pt2tui.session.snapshot import Snapshot
+from pt2tui.text import counted
+
+Progress = Callable[[int, int], None]  # bytes read, and bytes known of
+
+
+def load(*paths: str | os.PathLike[str], strict: bool = False) -> Snapshot:
+    """Reads a log, a folder of logs or several of them as one job: its `findings`, `compiles`, `exports`,
+    `comparisons` and `skipped` records. Raises ValueError for what is no log, and with `strict` for any damage."""
+    if not paths:
+        raise TypeError("load() needs the path of a log")
+    return read([os.fspath(path) for path in paths], strict=strict)
+
+
+def read(paths: Sequence[str], *, strict: bool = False, run: int = 1, on_progress: Progress | None = None) -> Snapshot:
+    with closing(Reading(paths, follow=False, strict=strict, run=run)) as reading, without_collecting():
+        read_all(reading, on_progress)
+        snapshot = reading.snapshot()
+    if snapshot.error:
+        raise InputError(snapshot.error)
+    if strict:
+        refuse_damage(snapshot.skipped)
+    return snapshot
+
+
+def read_all(reading: Reading, on_progress: Progress | None = None) -> None:
+    reading.find_files()
+    done = 0
+    while reading.step():
+        done += 1
+        if on_progress and done % 16 == 0:
+            on_progress(*reading.progress)
+    reading.look_for_writers()
+
+
+def refuse_damage(skipped: Sequence[Skipped]) -> None:
+    if skipped:
+        raise InputError(f"{counted(len(skipped), 'damaged record')}; the first is {skipped[0]}")
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Reading makes many objects and no garbage, so each collection would walk them all for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

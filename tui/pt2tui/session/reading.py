@@ -1,0 +1,164 @@
+"""Reads the inputs of one job into a run, a step at a time. Saved and growing logs take the same path."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from pt2tui.diagnosis.engine import Diagnosis
+from pt2tui.errors import InputError
+from pt2tui.logs.finder import Finder
+from pt2tui.logs.inputs import STDIN, Input, PipeInput, Replaced, open_input
+from pt2tui.logs.records import Batch, Record, Skipped
+from pt2tui.logs.storage import Spool
+from pt2tui.model.run import Run
+from pt2tui.session.liveness import Liveness
+from pt2tui.session.snapshot import Snapshot, snapshot_of
+
+
+@dataclass(eq=False)
+class _Followed:
+    """An input with all that came from it, so that the run can be built again without another."""
+
+    input: Input
+    records: list[Record] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    error: str | None = None
+
+
+class Reading:
+    def __init__(self, paths: Sequence[str], *, follow: bool, strict: bool = False, run: int = 1, stdin: int = 0, with_siblings: bool = True) -> None:
+        self.finder = Finder(paths, run, with_siblings)
+        self.name = job_name(paths)
+        self.run = Run()
+        self.diagnosis = Diagnosis(self.run)
+        self._follow, self._strict, self._stdin = follow, strict, stdin
+        self._spool = Spool()
+        self._liveness = Liveness()
+        self._followed: dict[str, _Followed] = {}
+        self._turn: list[_Followed] = []
+        self._generation = 0
+        self._news: list[str] = []
+
+    def find_files(self) -> None:
+        """Takes up files that have appeared, and lets go of those that belong to another run. Raises InputError."""
+        paths = self.finder.files()
+        wanted = set(paths)
+        if stale := [path for path in self._followed if path not in wanted]:
+            for path in stale:
+                self._followed.pop(path).input.close()
+            self._start_again(f"{stale[0]} is no longer part of the run that is shown")
+        for path in paths:
+            if path not in self._followed:
+                try:
+                    self._followed[path] = _Followed(open_input(path, self._spool, self._stdin))
+                except FileNotFoundError:
+                    if not self._follow and path in self.finder.paths:
+                        raise InputError(f"{path}: no such file. `pt2tui watch` waits for one to appear") from None
+        if not self._followed and not self._follow:
+            raise InputError(f"{self.name} holds no logs. Record one with: pt2tui run -o {self.name}/ -- python train.py")
+
+    def step(self) -> bool:
+        """Reads one block. False once every input has been looked at and has nothing more for now."""
+        if not self._turn:
+            self._turn = [each for each in reversed(self._followed.values()) if not each.input.ended]
+        while self._turn:
+            followed = self._turn[-1]
+            self._read(followed)
+            if self._turn and followed.input.is_behind and not followed.input.ended:
+                return True
+            del self._turn[-1:]
+        return False
+
+    def _read(self, followed: _Followed) -> None:
+        try:
+            for batch in followed.input.read(to_the_end=not self._follow, strict=self._strict):
+                self._take(followed, batch)
+        except Replaced as replaced:
+            del self._followed[followed.input.name]
+            self.finder.forget()
+            self._start_again(f"{replaced} at {time.strftime('%H:%M:%S')}; what it held before is no longer shown")
+            self.find_files()
+        except InputError as error:
+            followed.error, followed.input.ended = str(error), True
+
+    def _take(self, followed: _Followed, batch: Batch) -> None:
+        if self._follow:
+            followed.records += batch.records
+            followed.skipped += batch.skipped
+        self.run.skipped += batch.skipped
+        self.run.extend(batch.records)
+
+    def _start_again(self, news: str) -> None:
+        self._news, self._turn = [news], []
+        self._generation += 1
+        self.run = Run()
+        self.diagnosis = Diagnosis(self.run)
+        for followed in self._followed.values():
+            self.run.skipped += followed.skipped
+            self.run.extend(followed.records)
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """Bytes read, and bytes known of."""
+        inputs = [followed.input for followed in self._followed.values()]
+        return sum(each.position for each in inputs), sum(max(each.size or 0, each.position) for each in inputs)
+
+    @property
+    def pipes(self) -> list[int]:
+        inputs = (followed.input for followed in self._followed.values())
+        return [each.descriptor for each in inputs if isinstance(each, PipeInput) and not each.ended]
+
+    def look_for_writers(self, is_behind: bool = False) -> None:
+        """While there is a backlog, a log that stops in a compile means nothing yet."""
+        is_streamed = bool(self.pipes)
+        for process in self.run.processes:
+            self.run.set_alive(process, is_behind or self._liveness.is_alive(process, is_streamed))
+
+    def problems(self) -> list[str]:
+        """Why inputs could not be read, or gave nothing."""
+        found = (each.error or each.input.why_no_log() for each in self._followed.values())
+        return list(filter(None, found))
+
+    def fatal_problem(self) -> str | None:
+        """A folder may hold other files beside its logs. One that the user named must be a log."""
+        for path, followed in self._followed.items():
+            if followed.error and path in self.finder.paths:
+                return followed.error
+        problems = self.problems()
+        return problems[0] if problems and len(problems) == len(self._followed) and not self.run.records else None
+
+    def notices(self) -> list[str]:
+        return [*self._news, *self.finder.notices, *(f"Left out: {problem}" for problem in self.problems()[:3])]
+
+    def take_late_damage(self) -> None:
+        for followed in self._followed.values():
+            self._take(followed, Batch([], followed.input.content.found_late()))
+
+    def revision(self) -> object:
+        """Differs whenever a snapshot would."""
+        self.take_late_damage()
+        processes = sum(process.revision for process in self.run.processes)
+        return self._generation, processes, len(self.run.skipped), len(self._followed), self.notices()
+
+    def snapshot(self) -> Snapshot:
+        snapshot = snapshot_of(self.run, self.diagnosis, self.name, self.notices())
+        self.take_late_damage()
+        return replace(
+            snapshot,
+            generation=self._generation,
+            skipped=tuple(self.run.skipped),
+            run_count=self.finder.run_count,
+            waiting=not self._followed,
+            live=snapshot.live or bool(self.pipes),
+            error=self.fatal_problem(),
+        )
+
+    def close(self) -> None:
+        for followed in self._followed.values():
+            followed.input.close()
+
+
+def job_name(paths: Sequence[str]) -> str:
+    first = "standard input" if paths[0] == STDIN else paths[0].rstrip(os.sep) or paths[0]
+    return first if len(paths) == 1 else f"{first} and {len(paths) - 1} more"
