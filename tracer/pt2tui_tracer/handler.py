@@ -51,6 +51,8 @@ def _take(envelope: Mapping[str, Any], payload: str | None, origin: str) -> None
             log.write(lines.record(envelope, payload, origin))
             log.copy_source(envelope["str"][0])
         return
+    if records.is_muted() and kind != "dump_file":
+        return
     if kind == "artifact":
         kind = envelope["artifact"].get("name")
     context = {key: envelope[key] for key in _CONTEXT_KEYS if key in envelope}

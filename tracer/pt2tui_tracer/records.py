@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from pt2tui_tracer import lines, process
@@ -11,6 +13,7 @@ from pt2tui_tracer.safety import guard
 
 # Usually one. There are two when a script that calls `trace()` runs under `pt2tui run`.
 logs: list[LogFile] = []
+_local = threading.local()
 
 
 def is_tracing() -> bool:
@@ -40,6 +43,20 @@ def copy_source(path: str) -> None:
     """Puts a copy of the file in the log, if it is the user's and is not there yet."""
     for log in tuple(logs):
         log.copy_source(path)
+
+
+@contextmanager
+def without_compiles() -> Iterator[None]:
+    """Keeps this thread's compiles out of the log: they are ours, and not the program's."""
+    _local.is_muted = True
+    try:
+        yield
+    finally:
+        _local.is_muted = False
+
+
+def is_muted() -> bool:
+    return getattr(_local, "is_muted", False)
 
 
 def rank_context() -> dict[str, Any]:

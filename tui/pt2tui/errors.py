@@ -3,3 +3,5 @@
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the cause and what to do, in one line."""
+
+    exit_code = 2

@@ -33,7 +33,9 @@ def bypass(fixed):
 
 
 def _multiply(backends):
-    _in_a_new_run(lambda x, w: x @ w, torch.ones(4, 4), torch.ones(4, 4), options={"max_autotune_gemm_backends": backends})
+    _in_a_new_run(
+        lambda x, w: x @ w, torch.ones(4, 4), torch.ones(4, 4), options={"max_autotune_gemm_backends": backends}
+    )
 
 
 def key_before():

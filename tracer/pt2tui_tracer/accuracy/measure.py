@@ -37,7 +37,9 @@ def difference(
 
 def is_numeric(value: Any) -> bool:
     """Whether torch compares the value as a tensor: it is one, or a float or a numpy array."""
-    return isinstance(value, torch.Tensor | float) or (type(value).__name__ == "ndarray" and value.dtype.kind in "biufc")
+    return isinstance(value, torch.Tensor | float) or (
+        type(value).__name__ == "ndarray" and value.dtype.kind in "biufc"
+    )
 
 
 def _readable(value: Any) -> Any:
@@ -45,7 +47,9 @@ def _readable(value: Any) -> Any:
     if not is_numeric(value):
         return None
     if not isinstance(value, torch.Tensor):
-        return torch.tensor(value, dtype=torch.float64, device="cpu") if isinstance(value, float) else _from_array(value)
+        return (
+            torch.tensor(value, dtype=torch.float64, device="cpu") if isinstance(value, float) else _from_array(value)
+        )
     # Reading a wrapper subclass runs its code: for a DTensor, a collective that the other ranks would never join.
     wraps = type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     if wraps or value.is_meta or value.is_nested:

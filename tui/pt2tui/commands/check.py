@@ -45,7 +45,9 @@ def check(
         earlier = summarize([baseline], strict=strict, on_progress=on_progress) if baseline else None
     if not (summary.compiles or summary.exports or summary.findings or any(p.comparisons for p in summary.processes)):
         raise InputError(f"{summary.name} shows no compile, export or accuracy check, so there is nothing to check")
-    broken = list(broken_budgets(summary, Budgets(max_recompiles, max_graph_breaks, max_compile_seconds, fail_on, earlier)))
+    broken = list(
+        broken_budgets(summary, Budgets(max_recompiles, max_graph_breaks, max_compile_seconds, fail_on, earlier))
+    )
     if as_json:
         print_bytes(encoded(check_json(broken)))
     else:

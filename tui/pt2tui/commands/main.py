@@ -12,7 +12,9 @@ COMMANDS = ("run", "watch", "report", "replay", "show", "diff", "check", "timeli
 
 
 class _UnusableInput(click.ClickException):
-    exit_code = 2
+    def __init__(self, error: InputError) -> None:
+        super().__init__(" ".join(str(error).splitlines()))
+        self.exit_code = error.exit_code  # type: ignore[misc]
 
     def show(self, file: Any = None) -> None:
         click.echo(f"pt2tui: {visible(self.message)}", err=True)
@@ -41,7 +43,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise _UnusableInput(str(error)) from error
+            raise _UnusableInput(error) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

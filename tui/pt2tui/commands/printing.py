@@ -5,12 +5,11 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
-from pt2tui.session.load import Progress
 from pt2tui.text import as_ascii, takes_unicode
 
 _PATIENCE_SECONDS = 0.4
@@ -20,11 +19,22 @@ def width() -> int:
     return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
 
 
-def print_lines(lines: Iterable[str], err: bool = False) -> None:
-    text = "\n".join(lines)
+def print_lines(lines: Iterable[str]) -> None:
     with _ending_quietly():
-        colour = False if os.environ.get("NO_COLOR") else None
-        click.echo(text if takes_unicode() else as_ascii(text), err=err, color=colour)
+        _echo(lines, err=False)
+
+
+def print_aside(lines: Iterable[str]) -> None:
+    """To stderr, beside a job's own output. If that is closed or full, the job's exit code still counts."""
+    with suppress(OSError):
+        _echo(lines, err=True)
+
+
+def _echo(lines: Iterable[str], err: bool) -> None:
+    text = "\n".join(lines)
+    click.echo(
+        text if takes_unicode() else as_ascii(text), err=err, color=False if os.environ.get("NO_COLOR") else None
+    )
 
 
 def print_bytes(data: bytes) -> None:
@@ -44,7 +54,7 @@ def _ending_quietly() -> Iterator[None]:
 
 
 @contextmanager
-def progress() -> Iterator[Progress | None]:
+def progress() -> Iterator[Callable[[int, int], None] | None]:
     """A line on stderr, once reading has taken long enough to be noticed."""
     if not sys.stderr.isatty():
         yield None

@@ -12,7 +12,9 @@ from pt2tui.session.load import read
 
 @click.command()
 @options.paths
-@click.option("-o", "--output", type=click.Path(dir_okay=False, allow_dash=True), default="-", help="The file to write.")
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, allow_dash=True), default="-", help="The file to write."
+)
 @options.run
 def timeline(paths: tuple[str, ...], output: str, run: int) -> None:
     """Write the phases of every compile for ui.perfetto.dev."""

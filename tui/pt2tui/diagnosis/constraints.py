@@ -10,7 +10,9 @@ from pt2tui.model.stacks import Stack, user_frame
 from pt2tui.model.symbols import SYMBOL, shape_guards, specializations, symbols
 
 _SOURCE = r"L\[[^ ]{1,1000}?\.size\(\)\[\d{1,9}\]"
-_PINNED = re.compile(r"(?:specialized it|inferred) to be a constant \((\d{1,20})\)|as dynamic.{0,200}? static shape of (\d+)")
+_PINNED = re.compile(
+    r"(?:specialized it|inferred) to be a constant \((\d{1,20})\)|as dynamic.{0,200}? static shape of (\d+)"
+)
 _NAMED = re.compile(rf"You marked (\S{{1,1000}}) as dynamic|(?:(\w{{1,200}}) = |\()({_SOURCE})")
 _GUARD = re.compile(r"satisfy the generated guard (.{1,1000}?)\.?$")
 _MARKS = ("Constraints violated", "conflicts between user-specified ranges")
@@ -48,7 +50,9 @@ def _pinned(finding: Finding, name: str, value: str, compile: Compile | None, mo
     if found:
         # Export names the user's Dim, and the log names the input.
         source = found.sources[0]
-        name = name if name in found.sources or "flat_args" in source else source if "." in name else f"{source} ({name})"
+        name = (
+            name if name in found.sources or "flat_args" in source else source if "." in name else f"{source} ({name})"
+        )
         finding = _at(finding, found.stack, compile).but(evidence=(*finding.evidence, found.record))
     is_export = compile.id is None if compile else "Dim" in (finding.quote or "").partition("Suggested")[2]
     allow = "declare it as Dim.AUTO" if is_export else "use maybe_mark_dynamic in place of mark_dynamic"

@@ -68,7 +68,8 @@ class Diagnosis:
         parts = [self._of_function(function) for function in process.functions]
         findings = [finding for part in parts for finding in part.findings]
         aftermath = [miss for part in parts for miss in part.aftermath]
-        if breaks := [found for part in parts for found in part.breaks]:
+        breaks = [found for part in parts for found in part.breaks]
+        if breaks or not process.torch_version:
             findings += graph_break_findings(breaks, process.compiles, aftermath)
         for function in dict.fromkeys(miss.compile.function for miss in aftermath):
             findings += recompile_findings(function, [miss for miss in aftermath if miss.compile.function is function])

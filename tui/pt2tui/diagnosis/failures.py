@@ -116,7 +116,9 @@ def _needs_a_value(finding: Finding, chain: Chain, compile: Compile | None) -> F
     why = f"Tracing has to decide {condition}, and it does not see the values of tensors."
     return finding.but(
         kind="data_dependent",
-        title=f"Cannot trace `{line}`: it depends on a tensor's value" if line else f"{condition} depends on a tensor's value",
+        title=f"Cannot trace `{line}`: it depends on a tensor's value"
+        if line
+        else f"{condition} depends on a tensor's value",
         detail=" ".join([why, *origins(match[1], known)]),
         fix=BRANCH_FIX if match[1].startswith("Eq(u") and match[1].endswith(", 1)") else DATA_FIX,
     )
@@ -132,7 +134,9 @@ def _untraceable(finding: Finding, chain: Chain) -> Finding | None:
         return None
     return finding.but(
         kind="data_dependent" if explained.is_data_dependent else finding.kind,
-        title=f"Cannot trace {explained.subject}" if explained.subject[0].islower() else f"Cannot trace: {explained.subject}",
+        title=f"Cannot trace {explained.subject}"
+        if explained.subject[0].islower()
+        else f"Cannot trace: {explained.subject}",
         detail=f"{explained.why} With fullgraph=True, and in export, the graph may not break there.".lstrip(),
         fix=explained.fix,
     )
@@ -152,4 +156,6 @@ def _general(finding: Finding, chain: Chain, compile: Compile | None) -> Finding
         name = compile.name if compile else "The export" if "export" in finding.kind else "A function"
         title = f"{name} {verbs.get(finding.kind, 'failed')}: {headline}"
     outer = [raised.headline for raised in reversed(chain[: chain.index(cause)])]
-    return finding.but(title=title, detail=" ".join([headline.rstrip(".") + ".", *(f"That led to {text}" for text in outer[:1])]))
+    return finding.but(
+        title=title, detail=" ".join([headline.rstrip(".") + ".", *(f"That led to {text}" for text in outer[:1])])
+    )

@@ -7,12 +7,13 @@ from pt2tui.diagnosis.break_reasons import explain_break
 from pt2tui.diagnosis.finding import Finding, about, lost_seconds
 from pt2tui.diagnosis.guards.misses import Miss
 from pt2tui.diagnosis.guards.wording import series, values_seen
-from pt2tui.model.breaks import GraphBreak
+from pt2tui.model.breaks import GraphBreak, Reason
 from pt2tui.model.compiles import Compile
 from pt2tui.model.stacks import Frame, file_name
 from pt2tui.text import counted, listed
 
 Occurrence = tuple[Compile, GraphBreak]
+_INFERRED_BRANCH = Reason("Data-dependent jump", "(This torch logs no reason here. That it is a branch is inferred.)")
 
 
 @dataclass
@@ -32,7 +33,7 @@ def graph_break_findings(
     """Takes from `aftermath` the recompiles that it can lay at the door of a break."""
     groups: dict[tuple[object, ...], _Group] = {}
     by_line: dict[tuple[str, int | None], _Group] = {}
-    for compile, found in _located(occurrences, resumed):
+    for compile, found in _located([*occurrences, *_unlogged_branches(occurrences, resumed)], resumed):
         place = found.location and (found.location.file, found.location.line)
         group = groups.setdefault((place, explain_break(found.reason).subject), _Group())
         group.occurrences.append((compile, found))
@@ -45,6 +46,29 @@ def graph_break_findings(
         (owner.recompiles if owner else unclaimed).append(miss)
     aftermath[:] = unclaimed
     return map(_finding, groups.values())
+
+
+def _unlogged_branches(occurrences: Sequence[Occurrence], compiles: Sequence[Compile]) -> Iterator[Occurrence]:
+    """torch 2.5 splits a graph at a branch without a word. All that shows is a frame that resumes from it."""
+    if any(found.record.kind != "compilation_metrics" for _, found in occurrences):
+        return
+    explained = {compile.function for compile, _ in occurrences}
+    latest: dict[tuple[str, str | None], Compile] = {}
+    for compile in compiles:
+        definition, resumes = compile.definition, compile.resumes
+        if (
+            definition is None
+            or not compile.metrics
+            or compile.process.torch_version
+            or compile.id
+            and compile.id.number
+        ):
+            continue
+        name = resumes[0] if resumes else definition.function
+        parent, latest[definition.file, name] = latest.get((definition.file, name)), compile
+        if resumes and parent and parent.metrics and parent.function not in explained:
+            location = Frame(definition.file, resumes[1], name)
+            yield parent, GraphBreak(_INFERRED_BRANCH, location, (), False, compile.of_kind("compilation_metrics")[0])
 
 
 def _located(occurrences: Sequence[Occurrence], resumed: Sequence[Compile]) -> Iterator[Occurrence]:
@@ -85,7 +109,9 @@ def _finding(group: _Group) -> Finding:
         sentences.append(f"The value that it returns ({values}) caused {counted(len(group.recompiles), 'recompile')}.")
     wasted = [*skipped, *(miss.compile for miss in group.recompiles)]
     restarts = [compile.metrics.dynamo_time_before_restart_s for compile in compiles if compile.metrics]
-    restarted = sum(seconds or 0.0 for seconds, compile in zip(restarts, compiles, strict=False) if compile not in skipped)
+    restarted = sum(
+        seconds or 0.0 for seconds, compile in zip(restarts, compiles, strict=False) if compile not in skipped
+    )
     where = first.location and f"{file_name(first.location.file)}:{first.location.line}"
     return Finding(
         kind="graph_break",

@@ -15,7 +15,9 @@ def within_a_process(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def across_processes(found: Sequence[tuple[int | None, list[Finding]]]) -> list[Finding]:
-    ranked = (finding if rank is None else finding.but(ranks=(rank,)) for rank, findings in found for finding in findings)
+    ranked = (
+        finding if rank is None else finding.but(ranks=(rank,)) for rank, findings in found for finding in findings
+    )
     joined = []
     for same in _by_key(ranked):
         by_rank: dict[tuple[int, ...], list[Finding]] = {}

@@ -6,10 +6,11 @@ from pt2tui.diagnosis.break_reasons import BRANCH_FIX
 from pt2tui.diagnosis.failures import failure_finding
 from pt2tui.diagnosis.finding import Finding
 from pt2tui.model.compiles import Compile
-from pt2tui.model.exports import ExportNode
+from pt2tui.model.exports import ExportNode, StaticDim
 from pt2tui.model.failures import chain_text, innermost
 from pt2tui.model.process import Process
-from pt2tui.model.stacks import user_frame
+from pt2tui.model.stacks import Stack, user_frame
+from pt2tui.model.symbols import SYMBOL, shape_guards, symbols
 from pt2tui.text import listed
 
 
@@ -21,7 +22,7 @@ def onnx_findings(process: Process) -> Iterator[Finding]:
         if root.status == "failed" and not any(finding.severity == "error" for finding in causes):
             causes.append(_error(root.first_failure() or root))
         yield from causes
-        yield from _static_dims(nodes)
+        yield from _static_dims(process, root)
         yield from (_mismatch(root, node) for node in nodes if node.kind == "output" and node.status != "ok")
         if root.status == "running" and not process.alive and not process.compiling:
             yield _unfinished(root, nodes)
@@ -67,7 +68,10 @@ def _capture(process: Process, root: ExportNode) -> Iterator[Finding]:
     failed = [node for node in tried if node.chain]
     if not failed or any(node.status == "ok" for node in tried):
         return
-    findings = [failure_finding(node.chain, "export_error", _export_of(process, node), node.records) for node in failed]
+    findings = [
+        failure_finding(node.chain, "export_error", next(iter(_exports_in(process, node)), None), node.records)
+        for node in failed
+    ]
     finding = next((each for each in findings if each.kind != "export_error"), findings[0])
     attempts = "\n\n".join(f"{node.label}:\n{chain_text(node.chain)}" for node in failed)
     finding = finding.but(quote=attempts, location=finding.location or root.location)
@@ -82,10 +86,10 @@ def _capture(process: Process, root: ExportNode) -> Iterator[Finding]:
         yield finding
 
 
-def _export_of(process: Process, capture: ExportNode) -> Compile | None:
-    """The torch.export call that the strategy made, which has the symbols."""
-    start, end = capture.records[0].time, capture.records[-1].time
-    return next((each for each in process.compiles if each.export and start <= each.started <= end), None)
+def _exports_in(process: Process, step: ExportNode) -> list[Compile]:
+    """The calls of torch.export that the step made. They have the symbols."""
+    start, end = step.records[0].time, step.records[-1].time
+    return [each for each in process.compiles if each.export and start <= each.started <= end]
 
 
 def _error(node: ExportNode) -> Finding:
@@ -106,22 +110,34 @@ def _error(node: ExportNode) -> Finding:
     )
 
 
-def _static_dims(nodes: list[ExportNode]) -> Iterator[Finding]:
-    for node in nodes:
-        for dim in node.static_dims:
-            asked = f" ({dim.name})" if dim.name else ""
-            location = user_frame(dim.stack)
-            why = "This line pins it." if location else "The log does not show which line pins it."
-            yield Finding(
-                kind="onnx_static_dim",
-                severity="warning",
-                title=f"{dim.input}.size({dim.dim}){asked} should be dynamic, but the ONNX model fixes it at {dim.size}",
-                detail=f"{why} torch reports success, and the model refuses any other size.",
-                fix="Take the size with .size(…) or .shape, and keep it out of len(), int() and Python branches.",
-                location=location or node.path()[0].location,
-                stack=dim.stack or node.path()[0].stack,
-                evidence=node.records,
-            )
+def _pinning_stack(captures: list[Compile], dim: StaticDim) -> Stack:
+    """The exporter forbids specializing, so the pin shows only as a guard: `Eq(s77, 4)`."""
+    for compile in reversed(captures):
+        known = [each for each in compile.memo(symbols).values() if each.value == str(dim.size)]
+        known.sort(key=lambda symbol: not (symbol.source or "").endswith(f"{dim.input}.size({dim.dim})"))
+        for symbol in known:
+            for guard in compile.memo(shape_guards):
+                if guard.expression.startswith("Eq(") and symbol.name in SYMBOL.findall(guard.expression):
+                    return guard.stack
+    return ()
+
+
+def _static_dims(process: Process, node: ExportNode) -> Iterator[Finding]:
+    for dim in node.static_dims:
+        asked = f" ({dim.name})" if dim.name else ""
+        stack = _pinning_stack(_exports_in(process, node), dim)
+        location = user_frame(stack)
+        why = "This line pins it." if location else "The log does not show which line pins it."
+        yield Finding(
+            kind="onnx_static_dim",
+            severity="warning",
+            title=f"{dim.input}.size({dim.dim}){asked} should be dynamic, but the ONNX model fixes it at {dim.size}",
+            detail=f"{why} torch reports success, and the model refuses any other size.",
+            fix="Take the size with .size(…) or .shape, and keep it out of len(), int() and Python branches.",
+            location=location or node.location,
+            stack=stack or node.stack,
+            evidence=node.records,
+        )
 
 
 def _mismatch(root: ExportNode, output: ExportNode) -> Finding:

@@ -191,7 +191,9 @@ def _difference(own: Step | None, theirs: Step | None) -> tuple[str, str]:
     if one.status != other.status:
         return f"ended {one.label} as {one.status}, and the others as {other.status}", waiting
     if one.collectives != other.collectives:
-        lists = f"It runs {', '.join(one.collectives) or 'none'}; the others run {', '.join(other.collectives) or 'none'}."
+        lists = (
+            f"It runs {', '.join(one.collectives) or 'none'}; the others run {', '.join(other.collectives) or 'none'}."
+        )
         return _collectives(one, other), f"{lists} Collectives that don't pair up hang the job."
     for (name, shape), (_, usual) in zip(one.inputs, other.inputs, strict=False):
         if shape != usual:

@@ -55,6 +55,8 @@ def _finding(function: Function, misses: list[Miss]) -> Finding:
         sentences.append(f"Dynamo made {subject_of(cause, compile)} dynamic, but this line pins it to one value.")
     elif cause.kind == "size" and not repeats and cause.note != "parameter":
         sentences.append("One recompile for a size is normal: by default, Dynamo then makes that size dynamic.")
+    elif cause.note == "inductor":
+        sentences.append("Inductor added this bound, not your code: it picks its kernels by size.")
     if repeats and (warning := _heading_for_limit(function)):
         sentences.append(warning)
     return Finding(

@@ -1,5 +1,6 @@
 """What tracing decided about sizes and values without failing: specializations, and all that a draft export reports."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -86,7 +87,8 @@ def _added_guards(compile: Compile) -> Iterator[Finding]:
     pinned = {user_frame(found.stack) for found in compile.memo(specializations)}
     for guard in compile.memo(shape_guards):
         location = user_frame(guard.stack)
-        if guard.record.kind == "guard_added" and location and location not in pinned:
+        is_on_sizes = guard.record.kind == "guard_added" and not re.search(r"\bu\d", guard.expression)
+        if is_on_sizes and location and location not in pinned:
             condition = in_users_words(guard.expression, known)
             yield Finding(
                 kind="specialization",

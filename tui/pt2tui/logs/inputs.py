@@ -177,7 +177,9 @@ def open_input(path: str, spool: Spool, stdin: int = 0) -> Input:
     except FileNotFoundError:
         raise
     except PermissionError as error:
-        raise InputError(f"cannot read {path}: permission denied. Logs are private to the user who wrote them") from error
+        raise InputError(
+            f"cannot read {path}: permission denied. Logs are private to the user who wrote them"
+        ) from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     return FileInput(path, status, spool)

@@ -126,8 +126,10 @@ def _join_nodes(launches: list[RunFiles]) -> list[RunFiles]:
     ranks: set[int] = set()
     for launch in reversed(launches):
         own = {file.rank for file in launch.files if file.rank is not None}
-        is_near = runs and runs[-1].start - max(file.end for file in launch.files) < _SAME_LAUNCH_SECONDS
-        if is_near and own and ranks and own.isdisjoint(ranks):
+        gap = runs[-1].start - max(file.end for file in launch.files) if runs else 0.0
+        # Stock logs name no launch, and their nodes' clocks may be in different zones.
+        may_join = gap < _SAME_LAUNCH_SECONDS or not any(file.run_id for file in launch.files)
+        if may_join and own and ranks and own.isdisjoint(ranks):
             runs[-1].files[:0] = launch.files
             ranks |= own
         else:

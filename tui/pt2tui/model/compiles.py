@@ -24,6 +24,8 @@ Status = Literal["ok", "compiling", "unfinished", "skipped", "limit", "failed", 
 
 _RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_(\d+)$")
 _GIVING_UP = ("Unsupported", "SkipFrame", "TooManyBreaks", "StepUnsupported")
+# What torch and transformers put around a model's `forward`.
+_WRAPPERS = ("inner", "wrapper", "wrapped_func", "decorate_context", "_call_impl", "_wrapped_call_impl")
 _CACHES = ("aotautograd_cache", "fx_graph_cache")
 
 
@@ -44,6 +46,7 @@ class ExportCall(msgspec.Struct):
 class _Call(msgspec.Struct):
     stack: Stack | None = None
     function: Frame | None = None
+    module: str | None = None
 
 
 class _Stacked(msgspec.Struct):
@@ -112,7 +115,7 @@ class Compile:
         metrics = self.metrics
         if metrics and metrics.co_filename:
             return Frame(metrics.co_filename, metrics.co_firstlineno, metrics.co_name)
-        call, start = self._traced_call(), self._logged_stack("dynamo_start")
+        call, start = self.memo(Compile._traced_call), self._logged_stack("dynamo_start")
         return call.function if call and call.function else start[-1] if start else None
 
     @property
@@ -135,8 +138,13 @@ class Compile:
             return f"export {self.function_name or ''}".strip()
         if self.id.frame is None:
             return "compiled autograd"
-        resumes = self.resumes
-        return f"{resumes[0]} after line {resumes[1]}" if resumes else self.function_name or f"frame {self.id.frame}"
+        resumes, call, definition = self.resumes, self.memo(Compile._traced_call), self.definition
+        name = resumes[0] if resumes else self.function_name or f"frame {self.id.frame}"
+        if call and call.module:
+            name = call.module if name in _WRAPPERS else f"{call.module}.{name}"
+        elif name in _WRAPPERS and definition and not definition.is_project:
+            name = "the model"
+        return f"{name} after line {resumes[1]}" if resumes else name
 
     @property
     def label(self) -> str:
@@ -156,7 +164,7 @@ class Compile:
     def _find_call_stack(self) -> Stack:
         if self.export and self.export.stack:
             return self.export.stack
-        if (call := self._traced_call()) and call.stack:
+        if (call := self.memo(Compile._traced_call)) and call.stack:
             return call.stack
         # dynamo_start can lack the calling frame, which create_symbol has, above torch's own.
         stack = self._logged_stack("create_symbol")

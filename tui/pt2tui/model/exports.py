@@ -29,7 +29,6 @@ class StaticDim(msgspec.Struct, frozen=True):
     dim: int
     size: int
     name: str | None = None  # what the user called it
-    stack: Stack = ()  # where it was pinned
 
 
 class ExportNode(msgspec.Struct, eq=False, kw_only=True):

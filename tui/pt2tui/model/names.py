@@ -20,6 +20,7 @@ _REWRITES = [
     )
 ]
 _INDEX = re.compile(r"\[\d{1,9}\]")
+_KEYWORD = re.compile(r"\bkwargs\['(\w{1,200})'\]")
 _PART = re.compile(r"(?=[.\[])")
 _DTYPES = {
     "Float": "float32", "Double": "float64", "Half": "float16", "BFloat16": "bfloat16", "Long": "int64",
@@ -44,11 +45,11 @@ def family(name: str) -> str:
 
 def brief(name: str, width: int = 44) -> str:
     """A long name without its middle: its start says whose it is, and its end what it is."""
+    name = _KEYWORD.sub(r"\1", name) if "kwargs[" in name else name
     if len(name) <= width:
         return name
-    name = re.sub(r"^(?:kw)?args\['(\w+)'\]", r"\1", name)
     first, *rest = _PART.split(name)
-    if len(name) <= width or len(rest) < 2:
+    if len(rest) < 2:
         return name
     while len(rest) > 1 and len(first) + 1 + sum(map(len, rest)) > width:
         rest.pop(0)

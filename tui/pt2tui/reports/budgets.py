@@ -38,7 +38,9 @@ def broken_budgets(summary: Summary, budgets: Budgets) -> Iterator[Broken]:
         yield Broken("--max-recompiles", f"{counted(recompiles, 'recompile')}, over {budgets.recompiles}", blamed)
     breaks = of_kind("graph_break")
     if budgets.graph_breaks is not None and len(breaks) > budgets.graph_breaks:
-        yield Broken("--max-graph-breaks", f"{counted(len(breaks), 'graph break')}, over {budgets.graph_breaks}", breaks)
+        yield Broken(
+            "--max-graph-breaks", f"{counted(len(breaks), 'graph break')}, over {budgets.graph_breaks}", breaks
+        )
     if budgets.compile_seconds is not None:
         yield from _time(summary, budgets.compile_seconds)
     for kind in budgets.kinds:

@@ -41,7 +41,8 @@ def diff_json(changes: Changes) -> dict[str, Any]:
         "gone": list(map(finding_json, changes.gone)),
         "seconds": pair(changes.seconds),
         "functions": [
-            {**each._asdict(), "compiles": pair(each.compiles), "seconds": pair(each.seconds)} for each in changes.functions
+            {**each._asdict(), "compiles": pair(each.compiles), "seconds": pair(each.seconds)}
+            for each in changes.functions
         ],
         "settings": {name: pair(values) for name, values in changes.settings.items()},
     }
@@ -54,7 +55,9 @@ def check_json(broken: Sequence[Broken]) -> dict[str, Any]:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     fields = ("kind", "severity", "title", "detail", "fix", "quote", "location", "project_location", "stack")
-    return {name: getattr(finding, name) for name in (*fields, "compile_ids", "ranks", "count", "seconds", "runs_eager")}
+    return {
+        name: getattr(finding, name) for name in (*fields, "compile_ids", "ranks", "count", "seconds", "runs_eager")
+    }
 
 
 def encoded(value: object) -> bytes:

@@ -83,6 +83,14 @@ def _wrapped(text: str, width: int, indent: str = "    ") -> list[str]:
     )
 
 
+def closing_text(summary: Summary, command: str) -> Iterator[str]:
+    """What `run` says when its job has ended."""
+    yield visible(f"pt2tui: {overview(summary)}; {tally(summary.findings)}")
+    for worst in summary.findings[:1]:
+        yield f"  {headline(worst)}" + (visible(f"  ({worst.location.place})") if worst.location else "")
+    yield visible(f"  Open the log with: {command}")
+
+
 def check_text(summary: Summary, broken: Sequence[Broken], width: int) -> Iterator[str]:
     yield click.style(visible(f"{summary.name} {'fails' if broken else 'passes'}: {overview(summary)}"), bold=True)
     if summary.skipped:

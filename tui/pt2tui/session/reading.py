@@ -27,7 +27,16 @@ class _Followed:
 
 
 class Reading:
-    def __init__(self, paths: Sequence[str], *, follow: bool, strict: bool = False, run: int = 1, stdin: int = 0, with_siblings: bool = True) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        *,
+        follow: bool,
+        strict: bool = False,
+        run: int = 1,
+        stdin: int = 0,
+        with_siblings: bool = True,
+    ) -> None:
         self.finder = Finder(paths, run, with_siblings)
         self.name = job_name(paths)
         self.run = Run()
@@ -56,7 +65,9 @@ class Reading:
                     if not self._follow and path in self.finder.paths:
                         raise InputError(f"{path}: no such file. `pt2tui watch` waits for one to appear") from None
         if not self._followed and not self._follow:
-            raise InputError(f"{self.name} holds no logs. Record one with: pt2tui run -o {self.name}/ -- python train.py")
+            raise InputError(
+                f"{self.name} holds no logs. Record one with: pt2tui run -o {self.name}/ -- python train.py"
+            )
 
     def step(self) -> bool:
         """Reads one block. False once every input has been looked at and has nothing more for now."""

@@ -83,7 +83,9 @@ def summary_of(snapshot: Snapshot) -> Summary:
     return Summary(snapshot.name, snapshot.findings, snapshot.profiles, snapshot.notices, *part)
 
 
-def summarize(paths: Sequence[str], *, strict: bool = False, run: int = 1, on_progress: Progress | None = None) -> Summary:
+def summarize(
+    paths: Sequence[str], *, strict: bool = False, run: int = 1, on_progress: Progress | None = None
+) -> Summary:
     finder = Finder(paths, run)
     shares = _shares(finder.files())
     with without_collecting():

@@ -38,12 +38,15 @@ def advice(cause: Cause, repeats: bool) -> str | None:
     name = brief(_ATTRIBUTE.sub("", cause.subject))
     if name.startswith("___stack"):
         name = "the tensor"
-    is_bound = cause.kind == "shape" and (cause.before or "").count("<=") > 1
-    if cause.note in _BY_NOTE and not is_bound:
+    if cause.note == "inductor":
+        return None
+    if cause.note in _BY_NOTE:
         return _BY_NOTE[cause.note].format(name=name)
     if cause.kind == "size" and (dim := _DIM.fullmatch(cause.subject)):
         mark = f"torch._dynamo.maybe_mark_dynamic({name}, {dim[2]}) before the first call"
-        return f"Don't compile with dynamic=False, and call {mark}." if repeats else f"To compile only once, call {mark}."
+        return (
+            f"Don't compile with dynamic=False, and call {mark}." if repeats else f"To compile only once, call {mark}."
+        )
     if cause.kind == "shape":
         return "Take the branch on this size outside the compiled code, and compile each side on its own."
     if cause.kind == "state":

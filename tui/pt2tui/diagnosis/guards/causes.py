@@ -24,7 +24,9 @@ class Cause(NamedTuple):
     before: str | None = None
     after: str | None = None
     words: str | None = None  # the whole statement, where "changed from … to …" does not fit
-    note: str | None = None  # `parameter`, `global`, `zero_one` or `duck`
+    note: str | None = (
+        None  # `parameter`, `global`, `inference`, or what made a shape guard: `zero_one`, `duck`, `inductor`
+    )
 
     @property
     def key(self) -> tuple[str, str]:
@@ -145,7 +147,10 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
     (r"not ([^ ]+)", lambda name: Cause("length", f"len({name})", "0")),
     (r"([^ ]+) is None", lambda name: Cause("type", name, "None")),
     (r"([^ ]+) is not None", lambda name: Cause("type", name, None, "None")),
-    (r"([^ ]+) is ([^ ]+)", lambda *pair: Cause("alias", pair[0], words=f"{' and '.join(pair)} are no longer one object")),
+    (
+        r"([^ ]+) is ([^ ]+)",
+        lambda *pair: Cause("alias", pair[0], words=f"{' and '.join(pair)} are no longer one object"),
+    ),
     (r"\(type\(([^ ]+)\) is \w+ and __\w+_isnan.*", lambda name: Cause("value", name, "nan")),
     (r"___normalize_\w+_iter\(([^ ]+)\) == (.*)", lambda name, old: Cause("value", name, old)),
     (r"([^ ]+)\.raw_repr\(\) == .*", lambda name: Cause("dispatch", name, words=f"the dispatch keys {name} changed")),
@@ -159,7 +164,9 @@ def _index(text: str) -> str:
 
 
 def _alias(names: list[str]) -> Cause:
-    return Cause("alias", names[0] or "two inputs", words=f"{' and '.join(names[:3]) or 'two inputs'} are now one tensor")
+    return Cause(
+        "alias", names[0] or "two inputs", words=f"{' and '.join(names[:3]) or 'two inputs'} are now one tensor"
+    )
 
 
 def _another(name: str) -> Cause:
@@ -215,7 +222,10 @@ def _comparison(code: str, comment: str, is_global: bool) -> Cause:
     if not any(operator in code for operator in (" == ", " != ", " <= ", " >= ", " < ", " > ")):
         return Cause("unknown", code, words=code)
     names = sizes or _INT_IN_EXPRESSION.findall(code) or [code]
-    note = "duck" if "duck sizing" in comment else "zero_one" if "0/1 specialization" in comment else None
+    is_range = code.count(" <= ") > 1  # its lower end is always the 0/1 rule
+    origins = {"duck": "duck sizing" in comment, "inductor": "(_inductor/" in comment}
+    origins["zero_one"] = "0/1 specialization" in comment and not is_range
+    note = next((note for note, applies in origins.items() if applies), None)
     return Cause("shape", names[0], code, words=f"{code} no longer holds", note=note)
 
 

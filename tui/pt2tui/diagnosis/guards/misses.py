@@ -41,9 +41,10 @@ class Miss(NamedTuple):
     def stack(self) -> Stack:
         """Down to the line that reads the value. For what merely arrived with the call, down to the call."""
         compile, cause = self.compile, self.cause
-        arrived = cause.kind in OF_TENSORS or cause.kind in ("state", "backend") or cause.note in ("duck", "zero_one")
-        is_bound = cause.kind == "shape" and cause.note == "zero_one" and (cause.before or "").count("<=") > 1
-        if user_frame(self.failure.stack) and (is_bound or not arrived):
+        arrived = (
+            cause.kind in OF_TENSORS or cause.kind in ("state", "backend") or (cause.kind == "shape" and cause.note)
+        )
+        if user_frame(self.failure.stack) and not arrived:
             resolve = compile.process.full_path
             read_at = tuple(msgspec.structs.replace(frame, file=resolve(frame.file)) for frame in self.failure.stack)
             return (*compile.call_stack, *read_at)
@@ -92,7 +93,9 @@ def _listed(compile: Compile) -> tuple[tuple[int | None, Failure], ...]:
             reasons = [text]  # a single reason is plain text, although the record says JSON
         for reason in filter(None, reasons[:_MOST_VARIANTS]):
             match = _VARIANT.match(reason)
-            listed.append((int(match[1]), parse_failure(reason[match.end() :])) if match else (None, parse_failure(reason)))
+            listed.append(
+                (int(match[1]), parse_failure(reason[match.end() :])) if match else (None, parse_failure(reason))
+            )
     return tuple(listed)
 
 

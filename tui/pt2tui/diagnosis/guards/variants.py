@@ -24,7 +24,10 @@ def variant_table(function: Function, misses: list[Miss], around: Compile, most:
     for miss in misses:
         for variant, failure in miss.listed:
             for cause in failure.causes:
-                for number, value in ((variant, cause.before), (miss.compile.id and miss.compile.id.number, cause.after)):
+                for number, value in (
+                    (variant, cause.before),
+                    (miss.compile.id and miss.compile.id.number, cause.after),
+                ):
                     if value is not None and number in columns and cause.kind != "shape":
                         columns[number].setdefault(cause.subject, value)
     blamed = {cause.subject for miss in misses for cause in miss.causes}

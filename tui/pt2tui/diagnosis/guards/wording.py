@@ -35,7 +35,7 @@ def change(miss: Miss, cause: Cause | None = None) -> str:
     subject, after = subject_of(cause, miss.compile), miss.value_now(cause)
     if cause.words:
         words = _without_slots(cause.words.replace(cause.subject, brief(cause.subject)), miss.compile)
-        if cause.kind == "shape" and cause.note == "zero_one" and after in ("0", "1"):
+        if cause.kind == "shape" and cause.note != "duck" and after in ("0", "1"):
             return f"{subject} is {after}, a size that always gets a variant of its own"
         return f"{words}: it is {after}" if cause.kind == "shape" and after and cause.note != "duck" else words
     if cause.kind == "state" and after:

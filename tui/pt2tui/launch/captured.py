@@ -1,0 +1,76 @@
+"""A job whose output is kept for the screen, because the screen has the terminal."""
+
+import contextlib
+import os
+import pty
+import re
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from pt2tui.launch.job import Job
+
+_MOST_LINES = 100_000
+_LONGEST_LINE = 1 << 16
+_PATIENCE_SECONDS = 10
+_STYLING = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
+
+
+class CapturedJob:
+    def __init__(self, job: Job) -> None:
+        self.on_change: Callable[[], object] = lambda: None  # called on a thread
+        self.revision = 0
+        self._lines: deque[str] = deque(maxlen=_MOST_LINES)
+        self._unended = b""
+        # A terminal rather than a pipe, so that the job flushes each line as it would in a shell.
+        ours, theirs = pty.openpty()
+        try:
+            self._process = job.start(stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs, start_new_session=True)
+        finally:
+            os.close(theirs)
+        self._reader = threading.Thread(target=self._read, args=(ours,), name="pt2tui-output", daemon=True)
+        self._reader.start()
+        threading.Thread(target=self._await_end, name="pt2tui-job", daemon=True).start()
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs."""
+        return self._process.returncode
+
+    def lines(self) -> list[str]:
+        return [*self._lines.copy(), *([_shown(self._unended)] if self._unended else [])]
+
+    def stop(self) -> int:
+        """Ends the job and all that it started, gently at first."""
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if self.status is None:
+                with contextlib.suppress(ProcessLookupError):  # it has just ended by itself
+                    os.killpg(self._process.pid, number)
+                with contextlib.suppress(subprocess.TimeoutExpired):  # then the next signal follows
+                    self._process.wait(_PATIENCE_SECONDS)
+        self._reader.join(timeout=1)
+        return self._process.wait()
+
+    def _await_end(self) -> None:
+        self._process.wait()
+        self._changed()
+
+    def _read(self, descriptor: int) -> None:
+        # Linux reports the end of a terminal's output as an error.
+        with contextlib.suppress(OSError), open(descriptor, "rb", buffering=0) as output:
+            while data := output.read(1 << 16):
+                *whole, rest = (self._unended + data).split(b"\n")
+                self._lines.extend(map(_shown, whole))
+                self._unended = rest[-_LONGEST_LINE:]
+                self._changed()
+
+    def _changed(self) -> None:
+        self.revision += 1
+        self.on_change()
+
+
+def _shown(line: bytes) -> str:
+    """A progress bar draws over itself, so only its last state is kept."""
+    return _STYLING.sub("", line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
