@@ -1,5 +1,4 @@
 import shlex
-import sys
 
 import click
 
@@ -19,7 +18,7 @@ def run(output: str, watch: bool, verbosity: str, no_source: bool, command: tupl
     job = Job(command, output, verbosity, not no_source)
     if job.moved_to:
         _say([f"pt2tui: the earlier log is now {job.moved_to}"])
-    status = run_watched(job) if watch and sys.stdout.isatty() else job.run()
+    status = _run_watched(job) if watch else job.run()
     try:
         _say(_closing_words(job))
     except KeyboardInterrupt:
@@ -27,10 +26,10 @@ def run(output: str, watch: bool, verbosity: str, no_source: bool, command: tupl
     end_as(status)
 
 
-def run_watched(job: Job) -> int:
-    from pt2tui.commands.viewing import view_job
+def _run_watched(job: Job) -> int:
+    from pt2tui.commands.viewing import has_terminal, view_job
 
-    return view_job(job)
+    return view_job(job) if has_terminal() else job.run()
 
 
 def _closing_words(job: Job) -> list[str]:

@@ -26,14 +26,19 @@ class _Failed(NamedTuple):
     clause: Clause | None
 
 
-def cache_findings(compile: Compile) -> Iterator[Finding]:
+def guard_miss_findings(compile: Compile) -> list[Finding]:
+    """One for each guard, also when both caches missed on it."""
     found = compile.memo(lookups)
     missed: dict[str, list[Lookup]] = {}
     for lookup in found:
         if lookup.failed_guard:
             missed.setdefault(lookup.failed_guard, []).append(lookup)
-    for guard, same in missed.items():
-        yield _guard_miss(compile, guard, same, found)
+    return [_guard_miss(compile, guard, same, found) for guard, same in missed.items()]
+
+
+def cache_findings(compile: Compile) -> Iterator[Finding]:
+    found = compile.memo(lookups)
+    yield from compile.memo(guard_miss_findings)
     # When AOTAutogradCache is bypassed, the cache inside it usually is too, and for the same reason.
     if bypassed := [lookup for lookup in found if lookup.result == "bypass"]:
         yield _bypass(compile, bypassed)

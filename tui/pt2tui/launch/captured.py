@@ -42,12 +42,22 @@ class CapturedJob:
     def lines(self) -> list[str]:
         return [*self._lines.copy(), *([_shown(self._unended)] if self._unended else [])]
 
+    def wait(self) -> None:
+        self._process.wait()
+
+    def hang_up(self) -> None:
+        """The terminal has gone. The job learns of it as it would in a shell."""
+        self._signal(signal.SIGHUP)
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):  # it has ended by itself
+            os.killpg(self._process.pid, number)
+
     def stop(self) -> int:
         """Ends the job and all that it started, gently at first."""
         for number in (signal.SIGTERM, signal.SIGKILL):
             if self.status is None:
-                with contextlib.suppress(ProcessLookupError):  # it has just ended by itself
-                    os.killpg(self._process.pid, number)
+                self._signal(number)
                 with contextlib.suppress(subprocess.TimeoutExpired):  # then the next signal follows
                     self._process.wait(_PATIENCE_SECONDS)
         self._reader.join(timeout=1)

@@ -202,6 +202,3 @@ class Comparisons:
             self._by_id[tally.id].count = tally.count
             self._by_id[tally.id].records.append(record)
         self.revision += 1
-
-    def failures_first(self) -> list[Comparison]:
-        return sorted(self.items, key=lambda comparison: OUTCOMES.index(comparison.status))

@@ -58,6 +58,11 @@ _INTERNAL = re.compile(
 )
 _TYPED_IN = ("<stdin>", "<ipython-input", "<python-input", "<console>")
 _FRAME_LINE = re.compile(r'\s{0,200}File "([^"\n]{1,4096})", line (\d{1,9})(?:, in (.{1,500}))?\s{0,200}$')
+_QUOTED_PLACE = re.compile(
+    r'File \\?"([^"\\]{1,1000}|[A-Za-z]:[^"]{1,1000}?)\\?", line (\d{1,9})(?:, in ([\w<>.]{1,200}))?'
+)
+_FX_PLACE = re.compile(r"# File: ((?:[A-Za-z]:)?[^:]{1,1000}):(\d{1,9})(?: in ([\w<>.]{1,200}))?")
+COMMENT_PLACE = re.compile(r"  # ((?:[A-Za-z]:)?[^#:]{1,1000}):(\d{1,9}) in ([\w<>.]{1,200})")
 _CARETS = frozenset("^~ ")
 
 
@@ -99,3 +104,12 @@ def frames_in(lines: Iterable[str]) -> Stack:
             frames[-1] = msgspec.structs.replace(frames[-1], text=line.strip())
         awaits_text = False
     return tuple(frames)
+
+
+def frame_named_in(line: str) -> Frame | None:
+    """The place that a line of any artifact names: in a traceback, above an FX node, or in a guard's comment."""
+    head = line[:20_000]
+    if "File" in head and (match := _QUOTED_PLACE.search(head) or _FX_PLACE.search(head)):
+        return Frame(match[1], int(match[2]), match[3], head[match.end() :].partition(", code: ")[2] or None)
+    match = COMMENT_PLACE.search(head) if "  # " in head else None
+    return match and Frame(match[1], int(match[2]), match[3])

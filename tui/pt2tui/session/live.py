@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pt2tui.errors import InputError
 from pt2tui.logs.waking import Waker
+from pt2tui.session.load import refuse_damage
 from pt2tui.session.reading import Reading
 from pt2tui.session.snapshot import Snapshot
 
@@ -31,9 +32,11 @@ class Worker:
         self._thread.start()
 
     def snapshot(self) -> Snapshot:
+        """The latest one, at once."""
         return self._snapshot
 
     def give_way(self) -> None:
+        """The user has pressed a key. Reading pauses for a moment, as it shares the interpreter with the screen."""
         self._resting_until = time.monotonic() + _GIVE_WAY_SECONDS
 
     def close(self) -> None:
@@ -55,7 +58,7 @@ class Worker:
         try:
             self._work()
         except InputError as error:
-            self._publish(replace(self._snapshot, error=str(error), progress=None))
+            self._publish(Snapshot(self._snapshot.name, self._snapshot.generation + 1, error=str(error)))
         except Exception as error:
             self.failure = error
             self._publish(replace(self._snapshot, error=f"reading failed: {error!r}", progress=None))
@@ -72,7 +75,7 @@ class LiveSession(Worker):
         """Raises InputError for a path that can never be read."""
         self._reading = Reading(paths, follow=True, strict=strict, run=run, stdin=stdin)
         self._reading.find_files()
-        self._waker = Waker(paths)
+        self._waker, self._strict = Waker(paths), strict
         super().__init__(Snapshot(self._reading.name, progress=0.0))
 
     def next_run(self) -> None:
@@ -99,6 +102,8 @@ class LiveSession(Worker):
             # What a writer said just before it ended must be read before its end is shown.
             if self._catch_up():
                 continue
+            if self._strict:
+                refuse_damage(reading.run.skipped)
             if (revision := reading.revision()) != shown or self._snapshot.progress is not None or was_behind:
                 shown = revision
                 self._publish(reading.snapshot())

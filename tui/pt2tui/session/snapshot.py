@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from pt2tui.diagnosis.engine import Diagnosis, combine, profiles
 from pt2tui.diagnosis.finding import Finding
@@ -68,13 +67,3 @@ def snapshot_of(run: Run, diagnosis: Diagnosis, name: str, notices: Sequence[str
         notices=(*notices, CONSOLE_NOTICE) if is_console else tuple(notices),
         live=any(process.alive for process in run.processes),
     )
-
-
-class Session(Protocol):
-    def snapshot(self) -> Snapshot:
-        """The latest one, at once. It is the same object until something changes."""
-
-    def give_way(self) -> None:
-        """The user has pressed a key. Reading pauses for a moment, as it shares the interpreter with the screen."""
-
-    def close(self) -> None: ...

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pt2tui.model.names import dtype_name, family, plain
-from pt2tui.model.stacks import Frame, Stack, frames_in
+from pt2tui.model.stacks import COMMENT_PLACE, Frame, Stack, frames_in
 from pt2tui.model.traits import STATE_NAMES
 
 Kind = Literal[
@@ -40,7 +40,6 @@ class Failure(NamedTuple):
 
 
 _NAME = r"(.{1,1000}?)"
-_COMMENT_PLACE = re.compile(r"  # ((?:[A-Za-z]:)?[^#:]{1,1000}):(\d{1,9}) in ([\w<>.]{1,200})")
 _SIZES = re.compile(r"[\w.\[\]']{1,500}\.(?:size|stride)\(-?\d{1,9}\)|[\w.\[\]']{1,500}\.storage_offset\(\)")
 _INT_IN_EXPRESSION = re.compile(r"(?<![\w.'])(?!(?:and|or|not|max|min|math|torch)\b)[A-Za-z_][\w.\[\]']{0,500}")
 _HOOKS = re.compile(r"^(?:len\(|list\(dict\.keys\(|list\()?(.{1,1000}?)\._(?:\w{1,30}_)?hooks\b")
@@ -231,7 +230,7 @@ def _comparison(code: str, comment: str, is_global: bool) -> Cause:
 
 def _commented_frame(comment: str) -> Stack:
     """From `  # source  # file:line in function`. The source may hold a `#`, and a range has a place for each end."""
-    places = [(match, Frame(match[1], int(match[2]), match[3])) for match in _COMMENT_PLACE.finditer(comment)]
+    places = [(match, Frame(match[1], int(match[2]), match[3])) for match in COMMENT_PLACE.finditer(comment)]
     for match, frame in reversed(places):
         if frame.is_user:
             source = comment[: match.start()].removeprefix("  # ") if match is places[0][0] else ""

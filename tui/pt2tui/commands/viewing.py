@@ -1,0 +1,93 @@
+"""Puts the explorer on the terminal, and gets out cleanly when the terminal goes away."""
+
+import gc
+import os
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from pt2tui.errors import InputError
+from pt2tui.session.live import LiveSession, Worker
+from pt2tui.session.sources import SourceFinder
+
+if TYPE_CHECKING:
+    from pt2tui.launch.captured import CapturedJob
+    from pt2tui.launch.job import Job
+
+
+def has_terminal() -> bool:
+    """Textual draws on stderr, and a redirected stdout asks for a report."""
+    if not (sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+        return False
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return os.isatty(0)
+    return True
+
+
+def free_the_keyboard() -> int:
+    """Returns a descriptor for what was piped in, and puts the terminal in its place."""
+    if os.isatty(0):
+        return 0
+    piped, terminal = os.dup(0), os.open("/dev/tty", os.O_RDWR)
+    os.dup2(terminal, 0)
+    os.close(terminal)
+    return piped
+
+
+def view(session: Worker, finder: SourceFinder | None = None, job: "CapturedJob | None" = None) -> None:
+    """Until the user quits. Raises InputError if there was nothing to show."""
+    from pt2tui.ui.app import Explorer
+
+    # Records are many and live long. Walking them all for garbage would show as a stutter.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 1000)
+    _on_hang_up(job.hang_up if job else lambda: None)
+    app = Explorer(session, finder, job)
+    with closing(session):
+        session.start()
+        error = app.run()
+    if session.failure:
+        raise session.failure
+    if error:
+        raise InputError(error)
+    if app.return_code:
+        sys.exit(app.return_code)
+
+
+def view_job(job: "Job") -> int:
+    """Runs the job under the explorer, and returns its status."""
+    from pt2tui.launch.captured import CapturedJob
+
+    free_the_keyboard()
+    session, captured = LiveSession([job.output]), CapturedJob(job)
+    try:
+        view(session, job=captured)
+    except BaseException:
+        # A fault of the viewer's must not end the job.
+        print("pt2tui: the explorer has stopped, and the job goes on.", file=sys.stderr)
+        captured.wait()
+        raise
+    return captured.stop()
+
+
+def _on_hang_up(before_ending: Callable[[], object]) -> None:
+    """With its terminal gone, Textual would spin on its input, and could not even say goodbye."""
+
+    def end(*_: object) -> None:
+        before_ending()
+        os._exit(128 + signal.SIGHUP)
+
+    def wait() -> None:
+        poll = select.poll()
+        poll.register(0, select.POLLHUP)
+        if any(events & (select.POLLHUP | select.POLLERR) for _, events in poll.poll()):
+            end()
+
+    signal.signal(signal.SIGHUP, end)
+    threading.Thread(target=wait, name="pt2tui-hang-up", daemon=True).start()

@@ -1,0 +1,189 @@
+"""The explorer: takes snapshots from a session and keys from the user, and hands both to the desk."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.filter import LineFilter
+from textual.geometry import Size
+from textual.message import Message
+from textual.timer import Timer
+from textual.widget import Widget
+
+from pt2tui.session.live import Worker
+from pt2tui.session.snapshot import Snapshot
+from pt2tui.session.sources import SourceFinder
+from pt2tui.text import takes_unicode
+from pt2tui.ui import keys
+from pt2tui.ui.desk import TAB_NAMES, Desk
+from pt2tui.ui.look import ACCENT, FAINT, AsciiOnly, styled
+from pt2tui.ui.panes.bars import Bar, TabBar, compiling_now, status_line
+from pt2tui.ui.panes.pane import Pane
+from pt2tui.ui.panes.prompt import Prompt
+from pt2tui.ui.tools import Tools
+
+if TYPE_CHECKING:
+    from pt2tui.launch.captured import CapturedJob
+
+
+class _News(Message):
+    """Another thread has something new."""
+
+
+class Explorer(App[str | None], inherit_bindings=False):
+    """It ends with the message of an error that left nothing to show, or with None."""
+
+    CSS_PATH = "explorer.tcss"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, session: Worker, finder: SourceFinder | None = None, job: "CapturedJob | None" = None) -> None:
+        super().__init__(ansi_color=True)
+        self.animation_level = "none"
+        self.session, self.job = session, job
+        self.desk = Desk(finder or SourceFinder())
+        self.tools = Tools(self)
+        self.prompt = Prompt()
+        self._status, self._notice, self._tabs = Bar("status"), Bar("notice"), TabBar(TAB_NAMES)
+        self._ascii = [] if takes_unicode() else [AsciiOnly()]
+        self._said = ""
+        self._has_news = False
+        self._clock: Timer | None = None
+        self._tick = 0
+
+    def compose(self) -> ComposeResult:
+        yield from (self._status, self._tabs, self._notice, Widget(*self.desk.panes, id="panes"), self.prompt)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    def on_mount(self) -> None:
+        self.session.on_change = self.wake
+        if self.job:
+            self.job.on_change = self.wake
+        self._take_news()
+
+    # News from other threads
+
+    def wake(self) -> None:
+        """Safe on any thread. However often it is called, at most one message is under way."""
+        if not self._has_news:
+            self._has_news = True
+            self.post_message(_News())
+
+    def on__news(self) -> None:
+        self._take_news()
+
+    def _take_news(self) -> None:
+        self._has_news = False
+        snapshot = self.session.snapshot()
+        if snapshot.error and (self.session.failure or not snapshot.record_count) and not self.job:
+            self.exit(snapshot.error)
+            return
+        self.desk.take(snapshot)
+        self.tools.update_job_output()
+        # Only a running compile has a clock, so an idle screen has no timer.
+        if compiling_now(snapshot) and not snapshot.replay:
+            self._clock = self._clock or self.set_interval(1, self._next_second)
+        elif self._clock:
+            self._clock.stop()
+            self._clock = None
+        self._settle()
+
+    def _next_second(self) -> None:
+        self._tick += 1
+        self._settle()
+
+    # Keys and the mouse
+
+    @property
+    def scopes(self) -> set[str]:
+        snapshot = self.desk.snapshot
+        wanted = {"replay": snapshot.replay, "job": self.job, "runs": snapshot.run_count > 1}
+        return {self.desk.active.scope, *(scope for scope, applies in wanted.items() if applies)}
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys are taken here, in order and before any widget, so that typing ahead into a prompt loses nothing."""
+        if isinstance(event, events.Key):
+            self._press(event)
+        elif isinstance(event, events.Paste) and self.prompt.is_asking:
+            self.prompt.type(event.text)
+            self._settle()
+        else:
+            await super().on_event(event)
+
+    def _press(self, event: events.Key) -> None:
+        self.session.give_way()
+        self._said = ""
+        pressed = event.character if event.is_printable else event.key
+        if self.prompt.is_asking:
+            self.prompt.take(event)
+        elif key := next((key for key in keys.active(self.scopes) if pressed in key.keys), None):
+            controller, _, method = key.action.partition(".")
+            getattr({"desk": self.desk, "tools": self.tools, "replay": self.session}[controller], method)(
+                *key.arguments
+            )
+        self._settle()
+
+    def on_pane_moved(self, message: Pane.Moved) -> None:
+        self.desk.active = message.pane
+        if message.is_double_click and message.pane is not self.desk.source:
+            self.desk.enter()
+        self._settle()
+
+    def on_tab_bar_chosen(self, message: TabBar.Chosen) -> None:
+        self.desk.show_tab(message.index)
+        self._settle()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._settle(event.size)
+
+    def say(self, message: str) -> None:
+        """In the bottom line, until the next key."""
+        self._said = message
+
+    def confirm(self, question: str, then: Callable[[], object]) -> None:
+        self.prompt.ask(f"{question} (y/n) ", lambda key: key in ("y", "Y") and then(), takes_one_key=True)
+
+    # Drawing
+
+    def _settle(self, size: Size | None = None) -> None:
+        (width, height), snapshot = size or self.size, self.desk.snapshot
+        notices = [*filter(None, [snapshot.error]), *snapshot.notices]
+        self._notice.display = bool(notices)
+        self._notice.show(styled((f" {notices[0]}" if notices else "", "italic")), styled((" i more ", FAINT)))
+        self.desk.listing.placeholder = _placeholder(snapshot)
+        self.desk.settle(Size(width, max(1, height - 3 - bool(notices))), self._tick)
+        self._status.show(*status_line(snapshot, self._job_state(), width))
+        self._tabs.show_tabs(self.desk.tab, _filled_tabs(snapshot), width)
+        if not self.prompt.is_asking:
+            self.prompt.show(*self._hints())
+
+    def _job_state(self) -> str | None:
+        if self.job is None:
+            return None
+        return "● running" if self.job.status is None else f"○ exit {self.job.status}"
+
+    def _hints(self) -> tuple[Text, Text]:
+        if self._said:
+            return styled((f" {self._said}", "bold")), Text()
+        pairs = [(key.names.split()[0], key.hint) for key in keys.active(self.scopes) if key.hint]
+        pairs[:0] = [("Esc", "back")] if self.desk.can_go_back else []
+        hints = [styled(" ", (name, ACCENT), (f" {hint} ", FAINT)) for name, hint in pairs]
+        last, shown = styled(*hints[-2:]), Text()
+        for hint in hints[:-2]:
+            shown += hint if shown.cell_len + hint.cell_len + last.cell_len < self.size.width else Text()
+        return shown, last
+
+
+def _placeholder(snapshot: Snapshot) -> str | None:
+    if snapshot.waiting:
+        return f"Waiting for {snapshot.name}. It appears when something compiles under: pt2tui run -- python train.py"
+    return "Reading…" if snapshot.progress is not None else None
+
+
+def _filled_tabs(snapshot: Snapshot) -> list[bool]:
+    has_misses = snapshot.misses or any(finding.kind == "cache_guard_miss" for finding in snapshot.findings)
+    content = (snapshot.findings, snapshot.compiles, has_misses, snapshot.exports, snapshot.comparisons)
+    return [bool(each) for each in (*content, snapshot.compiles, snapshot.profiles, snapshot.record_count)]

@@ -1,0 +1,96 @@
+"""The one table of keys. Dispatch, the help page and the hints below the panes are all made from it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from pt2tui.ui.look import ACCENT
+from pt2tui.ui.pages import Prose
+
+_PANES = ("list", "detail", "source")
+_TEXT = ("detail", "source")
+_NAMES = {
+    "down": "↓", "up": "↑", "left": "←", "right": "→", "pagedown": "PgDn", "pageup": "PgUp", "escape": "Esc",
+    " ": "Space",
+}  # fmt: skip
+
+
+class Key(NamedTuple):
+    keys: tuple[str, ...]  # a character, or Textual's name for a key that has none
+    action: str  # `controller.method`
+    arguments: tuple[object, ...]
+    help: str
+    scopes: tuple[str, ...] = _PANES
+    hint: str = ""
+
+    @property
+    def names(self) -> str:
+        return " ".join(_NAMES.get(key, key.title() if len(key) > 1 else key) for key in self.keys)
+
+
+def _key(
+    keys: str, action: str, help: str, *arguments: object, scopes: tuple[str, ...] = _PANES, hint: str = ""
+) -> Key:
+    return Key(tuple(key.replace("space", " ") for key in keys.split()), action, arguments, help, scopes, hint)
+
+
+_REPLAY = ("replay",)
+KEYS = (
+    _key("space", "replay.toggle_pause", "Pause or play", scopes=_REPLAY, hint="pause"),
+    _key("c", "replay.step_to_compile", "Step to the end of the next compile", scopes=_REPLAY, hint="step"),
+    _key("C", "replay.step_to_finding", "Step to the next finding", scopes=_REPLAY),
+    _key(".", "replay.seek", "Seek forwards by a tenth", 0.1, scopes=_REPLAY),
+    _key(",", "replay.seek", "Seek backwards by a tenth", -0.1, scopes=_REPLAY),
+    _key(">", "replay.change_speed", "Twice as fast", 2, scopes=_REPLAY),
+    _key("<", "replay.change_speed", "Half as fast", 0.5, scopes=_REPLAY),
+    _key("o", "tools.job_output", "The job's output", scopes=("job",), hint="output"),
+    _key("R", "tools.next_run", "The next run in this folder", scopes=("runs",), hint="other run"),
+    _key("j down", "desk.move", "Down", 1),
+    _key("k up", "desk.move", "Up", -1),
+    _key("pagedown ctrl+f ctrl+d space", "desk.turn_page", "A page down", 1),
+    _key("pageup ctrl+b ctrl+u", "desk.turn_page", "A page up", -1),
+    _key("g home", "desk.jump", "To the start", False),
+    _key("G end", "desk.jump", "To the end; in Records, follow again", True),
+    _key("l right", "desk.sideways", "Open a branch", 1, scopes=("list",)),
+    _key("h left", "desk.sideways", "Close a branch, or go to its parent", -1, scopes=("list",)),
+    _key("l right", "desk.sideways", "Scroll right", 1, scopes=_TEXT),
+    _key("h left", "desk.sideways", "Scroll left", -1, scopes=_TEXT),
+    _key("enter", "desk.enter", "Open the selection", scopes=("list",), hint="open"),
+    _key("enter", "desk.enter", "Go to the source, kernel or link on this line", scopes=("detail",), hint="go to"),
+    _key("escape", "desk.back", "Clear the filter, or go back a step"),
+    _key("tab", "desk.cycle", "The next pane", 1, hint="pane"),
+    _key("shift+tab", "desk.cycle", "The previous pane", -1),
+    *(_key(str(index + 1), "desk.show_tab", "", index) for index in range(8)),
+    _key("]", "desk.walk_stack", "Show the source of the next frame", 1),
+    _key("[", "desk.walk_stack", "Show the source of the previous frame", -1),
+    _key("t", "desk.toggle_torch_frames", "Show or fold torch's frames"),
+    _key("e", "tools.edit", "Open the line in $VISUAL or $EDITOR", hint="edit"),
+    _key("/", "tools.filter", "Filter by words, or kind:, compile:, rank:, status:", scopes=("list",), hint="filter"),
+    _key("/", "tools.find", "Find text here", scopes=_TEXT, hint="find"),
+    _key("n", "tools.find_again", "The next match", 1),
+    _key("N", "tools.find_again", "The previous match", -1),
+    _key("S", "tools.search", "Search the whole log, payloads too"),
+    _key(":", "tools.go_to_compile", "Go to a compile by its id"),
+    _key("r", "tools.evidence", "The records that the selection rests on"),
+    _key("d", "tools.diff", "Compare with the marked artifact, or the previous variant's"),
+    _key("m", "tools.mark", "Mark an artifact to compare with"),
+    _key("w", "desk.toggle_wrap", "Wrap long lines or not"),
+    _key("+ z", "desk.toggle_zoom", "Give the pane the whole screen, or not", hint="zoom"),
+    _key("f", "desk.toggle_follow", "Let the cursor follow new events, or not"),
+    _key("y", "tools.copy", "Copy the page", hint="copy"),
+    _key("s", "tools.save", "Save the page to a file"),
+    _key("i", "tools.about", "About this log: the run, notices and skipped records"),
+    _key("?", "tools.help", "This help", hint="help"),
+    _key("q ctrl+c", "tools.quit", "Quit", hint="quit"),
+)
+
+
+def active(scopes: Collection[str]) -> list[Key]:
+    return [key for key in KEYS if any(scope in scopes for scope in key.scopes)]
+
+
+def help_page(pane: str, scopes: Collection[str]) -> Prose:
+    page = Prose(f"Keys of the {pane} pane (Esc goes back)").add((f"{'1 to 8':18}", ACCENT), "Tabs")
+    for key in active(scopes):
+        if key.help:
+            page.add((f"{' '.join(key.names.split()[:2]):18}", ACCENT), key.help)
+    return page

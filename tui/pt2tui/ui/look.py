@@ -1,0 +1,67 @@
+"""Styles and glyphs. Only the terminal's own 16 colours are used, and no meaning rests on colour alone."""
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.strip import Strip
+from textual.widget import Widget
+
+from pt2tui.reports.wording import GLYPHS
+from pt2tui.text import as_ascii, visible
+
+ACCENT, FAINT, FIX, MATCH, CURSOR = "cyan", "dim", "green", "reverse yellow", "reverse"
+_MARKS = {
+    **dict.fromkeys(("error", "failed", "unfinished", "swallowed"), (GLYPHS["error"], "bold red")),
+    **dict.fromkeys(("warning", "limit", "broadcast"), (GLYPHS["warning"], "bold yellow")),
+    **dict.fromkeys(("ok", "passed"), ("✓", "green")),
+    **dict.fromkeys(("compiling", "running"), ("●", "bold magenta")),
+    "skipped": ("○", FAINT),
+}
+
+
+def mark(status: str) -> Text:
+    glyph, style = _MARKS.get(status, (GLYPHS["info"], ACCENT))
+    return Text.assemble((glyph, style), " ")
+
+
+def styled(*parts: str | Text | tuple[str, str]) -> Text:
+    """Text from a log, made safe and kept on one line. Everything that is drawn is made here."""
+
+    def safe(text: str) -> str:
+        return visible(text).replace("\n", "␊").replace("\t", "    ")
+
+    return Text.assemble(
+        *(
+            part if isinstance(part, Text) else safe(part) if isinstance(part, str) else (safe(part[0]), part[1])
+            for part in parts
+        ),
+        no_wrap=True,
+        end="",
+    )
+
+
+def fitted(left: Text, right: Text, width: int) -> Text:
+    """Both on one line. The left is cut first."""
+    left, room = left.copy(), width - (right.cell_len + 1 if right else 0)
+    if room < min(left.cell_len, width // 2):
+        right, room = Text(), width
+    left.truncate(max(room, 0), overflow="ellipsis", pad=True)
+    return left + " " + right if right else left
+
+
+def strip(widget: Widget, text: Text, width: int) -> Strip:
+    return Strip(text.render(widget.app.console)).adjust_cell_length(width).apply_style(Style.null())
+
+
+class AsciiOnly(LineFilter):
+    """For a terminal that does not expect UTF-8."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [
+            segment
+            if segment.text.isascii()
+            else Segment(as_ascii(segment.text, True).ljust(segment.cell_length), segment.style)
+            for segment in segments
+        ]

@@ -1,0 +1,138 @@
+"""What the detail pane shows: lines, some of which lead to source or to another view."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.text import Text
+
+from pt2tui.logs.records import BadRecord
+from pt2tui.model.process import Process
+from pt2tui.model.stacks import Frame, Stack, frame_named_in
+from pt2tui.text import counted
+from pt2tui.ui.highlight import highlighted
+from pt2tui.ui.look import ACCENT, FAINT, styled
+
+if TYPE_CHECKING:
+    from pt2tui.ui.views.view import View
+
+_LOOK_BACK = 200
+
+
+class Unfold:
+    """The target of a line that stands for torch's folded frames."""
+
+
+class GoTo(NamedTuple):
+    """An item of a tab."""
+
+    tab: str
+    item: object
+
+
+if TYPE_CHECKING:
+    Target = Frame | Unfold | GoTo | Callable[[], "View | Page"]
+
+
+class Page:
+    """Plain lines of code or data. There may be very many, and they may be very long."""
+
+    wraps = False
+
+    def __init__(
+        self, title: str, lines: Sequence[str], language: str = "text", process: Process | None = None
+    ) -> None:
+        self.title, self.lines, self.language, self.process = title, lines, language, process
+        self.frame: Frame | None = None  # whose source is shown while the cursor is on no other
+        self.start = 0
+        self.link: Callable[[str], Target | None] = lambda line: None
+
+    def styled(self, index: int) -> Text:
+        return highlighted(self.lines[index], self.language)
+
+    def target(self, index: int) -> Target | None:
+        return self._frame_in(index) or self.link(self.lines[index])
+
+    def frame_at(self, index: int) -> Frame | None:
+        """In a graph, the comment above a node says where it came from."""
+        above = range(min(index, len(self.lines) - 1), max(-1, index - _LOOK_BACK), -1)
+        return next(filter(None, map(self._frame_in, above)), self.frame)
+
+    def _frame_in(self, index: int) -> Frame | None:
+        frame = frame_named_in(self.lines[index])
+        if frame and self.process:
+            return Frame(self.process.full_path(frame.file), frame.line, frame.function, frame.text)
+        return frame
+
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+
+def logged_page(title: str, read: Callable[[], str], language: str, process: Process | None) -> Page:
+    try:
+        return Page(title, read().split("\n"), language, process)
+    except BadRecord as error:
+        return Prose(title).say(f"This record cannot be read: {error}")
+
+
+class Prose(Page):
+    """Our own words about something, put together line by line."""
+
+    wraps = True
+
+    def __init__(self, title: str, process: Process | None = None, frame: Frame | None = None) -> None:
+        self._plain: list[str] = []
+        super().__init__(title, self._plain, process=process)
+        self.frame = frame
+        self._styled: list[Text] = []
+        self._targets: dict[int, Target] = {}
+
+    def styled(self, index: int) -> Text:
+        return self._styled[index].copy()
+
+    def target(self, index: int) -> Target | None:
+        return self._targets.get(index) or self._frame_in(index)
+
+    def frame_at(self, index: int) -> Frame | None:
+        target = self.target(index) if index < len(self.lines) else None
+        return target if isinstance(target, Frame) else self.frame
+
+    def add(self, *parts: str | Text | tuple[str, str], target: Target | None = None) -> Prose:
+        if target is not None:
+            self._targets[len(self._plain)] = target
+        self._styled.append(line := styled(*parts))
+        self._plain.append(line.plain)
+        return self
+
+    def say(self, text: str | None, style: str = "") -> Prose:
+        for line in text.split("\n") if text else ():
+            self.add((line, style))
+        return self
+
+    def heading(self, text: str) -> Prose:
+        return (self.add("") if self._plain else self).add((text, "bold"))
+
+    def facts(self, facts: Iterable[tuple[str, object]]) -> Prose:
+        known = [(name, str(value)) for name, value in facts if value not in (None, "")]
+        width = min(24, max((len(name) for name, _ in known), default=0))
+        for name, value in known:
+            self.add((name.ljust(width), FAINT), "  ", value)
+        return self
+
+    def leads_to(self, words: str, target: Target) -> Prose:
+        return self.add(("→ ", ACCENT), (words, ACCENT), target=target)
+
+    def stack(self, stack: Stack, unfolded: bool, heading: str = "Stack, innermost first") -> Prose:
+        if stack:
+            self.heading(heading)
+        for is_user, run in groupby(reversed(stack), lambda frame: frame.is_user):
+            frames = list(run)
+            if not (is_user or unfolded):
+                self.add((f"  … {counted(len(frames), 'frame')} of torch", FAINT), target=Unfold())
+                continue
+            for frame in frames:
+                place = (frame.place, ACCENT if is_user else FAINT)
+                self.add("  ", place, (f"  {frame.function or ''}", "" if is_user else FAINT), target=frame)
+        return self

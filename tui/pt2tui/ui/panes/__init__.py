@@ -1,0 +1,1 @@
+"""The three panes that every tab shares, and the lines above and below them."""

@@ -1,0 +1,109 @@
+"""The single lines above and below the panes."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from pt2tui.model.activity import phase_path
+from pt2tui.model.compiles import Compile
+from pt2tui.session.snapshot import Snapshot
+from pt2tui.text import counted, duration
+from pt2tui.ui.look import ACCENT, FAINT, fitted, strip, styled
+from pt2tui.ui.views.compiles import elapsed, whose
+
+
+class Bar(Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        self._parts = Text(), Text()
+
+    def show(self, left: Text, right: Text | None = None) -> None:
+        """It is drawn again only if it has changed, so that an idle screen sends nothing."""
+        if (parts := (left, right or Text())) != self._parts:
+            self._parts = parts
+            self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        return strip(self, fitted(*self._parts, self.size.width), self.size.width)
+
+
+class TabBar(Bar):
+    class Chosen(Message):
+        def __init__(self, index: int) -> None:
+            super().__init__()
+            self.index = index
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__("tabs")
+        self._names = names
+        self._ends: list[int] = []
+
+    def show_tabs(self, current: int, filled: Sequence[bool], width: int) -> None:
+        """The current tab has brackets, and an empty one is faint."""
+        line, self._ends = Text(), []
+        for index, name in enumerate(self._names):
+            label = f"{index + 1}{' ' * (width >= 88)}{name if width >= 76 or index == current else name[:3]}"
+            line += styled(
+                (f"[{label}]", f"bold {ACCENT}") if index == current else (f" {label} ", "" if filled[index] else FAINT)
+            )
+            if width < 96 and index + 1 != current and index != current:
+                line.right_crop(1)
+            self._ends.append(line.cell_len)
+        self.show(line)
+
+    def on_click(self, event: events.Click) -> None:
+        if (index := next((index for index, end in enumerate(self._ends) if event.x < end), None)) is not None:
+            self.post_message(self.Chosen(index))
+
+
+def compiling_now(snapshot: Snapshot) -> list[Compile]:
+    if snapshot.progress is not None:
+        return []
+    return [compile for process in snapshot.processes if process.alive and (compile := process.compiling)]
+
+
+def status_line(snapshot: Snapshot, job: str | None, width: int) -> tuple[Text, Text]:
+    """The state of the run, and at the right what is compiling now."""
+    if snapshot.replay:
+        state = (snapshot.replay, "magenta")
+    elif snapshot.progress is not None:
+        state = (f"reading {snapshot.progress:.0%}", "magenta")
+    elif job or snapshot.live:
+        state = (job or "● live", "bold green")
+    else:
+        state = ("○ waiting" if snapshot.waiting else "○ not running", FAINT)
+    now = compiling_now(snapshot)
+    right = Text()
+    if now:
+        longest = min(now, key=lambda compile: compile.started)
+        others = f" +{len(now) - 1}" if len(now) > 1 else ""
+        doing = styled(f"compiling {whose(longest, snapshot)}{longest.id or 'export'}{others} › {phase_path(longest)}")
+        doing.truncate(width // 2 - 8, overflow="ellipsis")
+        right = styled((f"{doing.plain} {elapsed(longest, snapshot)} ", "magenta"))
+    elif snapshot.skipped:
+        right = styled((f"▲ {len(snapshot.skipped):,} skipped (i) ", "bold"))
+    name = snapshot.name if len(snapshot.name) <= width // 4 else "…" + snapshot.name[-(width // 4 - 1) :]
+    return styled(" ", (name, "bold"), "  ", state, "  ", *_figures(snapshot)), right
+
+
+def _figures(snapshot: Snapshot) -> list[str | tuple[str, str]]:
+    if not snapshot.processes:
+        return []
+    first = snapshot.processes[0]
+    seconds = max((profile.seconds for profile in snapshot.profiles), default=None)
+    seconds = sum(compile.seconds or 0.0 for compile in snapshot.compiles) if seconds is None else seconds
+    devices = first.info and first.info.devices
+    ranks = len(snapshot.profiles)
+    context = [
+        ranks > 1 and counted(ranks, "rank"),
+        first.torch_version and f"torch {first.torch_version}",
+        devices and devices[0],
+    ]
+    totals = counted(len(snapshot.compiles), "compile") + (f" {duration(seconds)}" if seconds else "")
+    return [totals, ("".join(f"  {part}" for part in context if isinstance(part, str)), FAINT)]

@@ -1,0 +1,70 @@
+"""The list or tree of a tab."""
+
+import textwrap
+
+from rich.text import Text
+
+from pt2tui.ui.look import CURSOR, FAINT, fitted, styled
+from pt2tui.ui.outline import Outline
+from pt2tui.ui.panes.pane import Pane
+
+
+class ListPane(Pane):
+    scope = "list"
+
+    def __init__(self, outline: Outline) -> None:
+        super().__init__()
+        self.outline = outline
+        self.placeholder: str | None = None  # in place of the view's own words for being empty
+
+    def heading(self) -> tuple[str, str]:
+        outline = self.outline
+        title = outline.view.title + (f"  /{outline.filter}" if outline.filter else "")
+        state = ""
+        if outline.view.is_stream and outline.count:
+            state = (
+                "following  "
+                if outline.is_following
+                else f"{outline.unseen:,} new, G follows  "
+                if outline.unseen
+                else ""
+            )
+        return title, f"{state}{outline.cursor + 1:,}/{outline.count:,}" if outline.count else ""
+
+    def draw(self, width: int) -> list[Text]:
+        outline = self.outline
+        if not outline.count:
+            words = (
+                "Nothing matches the filter. Esc clears it."
+                if outline.filter
+                else self.placeholder or outline.view.empty
+            )
+            return [Text(), *(styled(f"  {line}") for line in textwrap.wrap(words, max(10, min(width - 4, 90))))]
+        outline.view.width = width
+        margin = 1 if self.rows > 4 else 0
+        top = min(max(outline.top, outline.cursor - self.rows + 1 + margin), outline.cursor - margin)
+        outline.top = max(0, min(top, outline.count - self.rows))
+        return [self._row(index, width) for index in range(outline.top, min(outline.count, outline.top + self.rows))]
+
+    def _row(self, index: int, width: int) -> Text:
+        outline, view = self.outline, self.outline.view
+        item, is_selected = outline.items[index], index == outline.cursor
+        fold = ("▾ " if outline.is_open(item) else "▸ ") if view.has_children(item) else "  " * view.is_tree
+        indent = " " * min(outline.depth(index) * (2 if width > 70 else 1), width // 4)
+        start = styled("▶" if is_selected else " ", indent, (fold, FAINT), "" if view.is_tree else " ")
+        row = fitted(start + view.label(item, width), view.aside(item), width - 1) + " "
+        if is_selected and self.is_active:
+            return styled((row.plain, CURSOR))
+        if is_selected:
+            row.stylize("bold")
+        return row
+
+    def move(self, rows: int) -> None:
+        self.outline.place(self.outline.cursor + rows)
+
+    def jump(self, to_end: bool) -> None:
+        self.outline.update()
+        self.outline.place(self.outline.count if to_end else 0)
+
+    def point_at(self, row: int) -> None:
+        self.outline.place(self.outline.top + row)

@@ -1,0 +1,88 @@
+"""The source of the selected frame, with the lines that have findings marked."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from rich.text import Text
+
+from pt2tui.diagnosis.finding import Finding
+from pt2tui.model.process import Process
+from pt2tui.model.stacks import Frame
+from pt2tui.session.sources import SourceFinder, SourceText
+from pt2tui.ui.look import ACCENT, FAINT, mark, styled
+from pt2tui.ui.pages import Page
+from pt2tui.ui.panes.reader import ReaderPane, Spot
+
+
+class _SourcePage(Page):
+    def __init__(self, frame: Frame, source: SourceText, process: Process | None) -> None:
+        title = frame.place + (f" in {frame.function}" if frame.function else "")
+        super().__init__(
+            title, source.lines, "python" if frame.file.endswith(".py") or "<" in frame.file else "text", process
+        )
+        self.source, self.frame = source, frame
+        self.start = max(0, (frame.line or 1) - source.first_line)
+
+    def styled(self, index: int) -> Text:
+        text = styled((self.lines[index], "green")) if index in self._quoted else super().styled(index)
+        if index == self.start:
+            text.stylize("bold")
+        return text
+
+    @cached_property
+    def _quoted(self) -> set[int]:
+        """Lines that begin inside a docstring, which a lexer that sees one line would take for code."""
+        inside, found = False, set()
+        for index, line in enumerate(self.lines):
+            if inside:
+                found.add(index)
+            inside ^= line.count('"""') % 2 == 1
+        return found
+
+
+class SourcePane(ReaderPane):
+    scope = "source"
+    gutter = 9
+
+    def __init__(self, finder: SourceFinder) -> None:
+        super().__init__()
+        self.finder = finder
+        self._asked: object = None
+        self._severities: dict[int | None, str] = {}
+
+    def show_frame(self, frame: Frame | None, process: Process | None, findings: Sequence[Finding]) -> None:
+        located = (finding for finding in reversed(findings) if frame and finding.location)
+        self._severities = {
+            finding.location.line: finding.severity
+            for finding in located
+            if finding.location and frame and finding.location.file == frame.file
+        }
+        source = frame and self.finder.find(frame, process)
+        asked = frame, source and (id(source.lines) if len(source.lines) > 1 else 0, source.note)
+        if asked != self._asked:
+            self._asked = asked
+            self.show(_SourcePage(frame, source, process) if frame and source else Page("Source", []))
+
+    @property
+    def frame(self) -> Frame | None:
+        """The line under the cursor."""
+        page = self.page
+        if not isinstance(page, _SourcePage) or page.frame is None:
+            return None
+        return Frame(page.frame.file, page.source.first_line + self.cursor.line if page.lines else page.frame.line)
+
+    def heading(self) -> tuple[str, str]:
+        note = self.page.source.note if isinstance(self.page, _SourcePage) else None
+        return self.page.title, note or (self.needle and f"/{self.needle}")
+
+    def margin(self, spot: Spot) -> Text:
+        page = self.page
+        if spot.row or not isinstance(page, _SourcePage):
+            return styled(" " * self.gutter)
+        number = page.source.first_line + spot.line
+        is_marked = spot.line == (self.cursor.line if self.is_active else page.start)
+        return styled(
+            ("▶" if is_marked else " ", f"bold {ACCENT}"),
+            (f"{number:>5} ", f"bold {ACCENT}" if spot.line == page.start else FAINT),
+            mark(self._severities[number]) if number in self._severities else "  ",
+        )

@@ -1,0 +1,215 @@
+"""The keys that ask something, or take something out of the explorer."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from typing import TYPE_CHECKING
+
+from textual.app import SuspendNotSupported
+
+from pt2tui.diagnosis.finding import Finding
+from pt2tui.diagnosis.guards.misses import Miss
+from pt2tui.model.artifacts import artifacts
+from pt2tui.model.compiles import Compile
+from pt2tui.session.live import LiveSession
+from pt2tui.session.search import Search
+from pt2tui.text import counted, visible
+from pt2tui.ui import keys
+from pt2tui.ui.editor import editor_command
+from pt2tui.ui.pages import GoTo, Page
+from pt2tui.ui.panes.reader import ReaderPane
+from pt2tui.ui.views.about import AboutView
+from pt2tui.ui.views.artifacts import GUARD_TREE, Owned, difference_page
+from pt2tui.ui.views.records import RecordsView, SearchView
+
+if TYPE_CHECKING:
+    from pt2tui.ui.app import Explorer
+
+_MOST_COPIED = 74_000  # characters; terminals drop a longer clipboard sequence without a word
+_SUFFIXES = {"python": ".py", "json": ".json", "cpp": ".cpp", "diff": ".diff"}
+_LIVE_FILTER_ROWS = 20_000
+
+
+class Tools:
+    def __init__(self, app: Explorer) -> None:
+        self._app, self._desk = app, app.desk
+        self._marked: Owned | None = None
+        self._output: Page | None = None
+
+    @property
+    def _reader(self) -> ReaderPane:
+        return self._desk.source if self._desk.active is self._desk.source else self._desk.detail
+
+    # Finding
+
+    def filter(self) -> None:
+        outline = self._desk.outline
+        as_typed = outline.set_filter if outline.count <= _LIVE_FILTER_ROWS else None
+        self._app.prompt.ask("Filter: ", lambda text: outline.set_filter(text or ""), outline.filter, as_typed)
+
+    def find(self) -> None:
+        self._app.prompt.ask("Find: ", lambda text: self._find(text or "", 1, skip=0))
+
+    def find_again(self, direction: int) -> None:
+        view = self._desk.outline.view
+        self._find(self._reader.needle or (view.search.text if isinstance(view, SearchView) else ""), direction, skip=1)
+
+    def _find(self, text: str, direction: int, skip: int) -> None:
+        if not self._reader.find(text, direction, skip) and text:
+            self._app.say(f"No line here holds {text}. S searches the whole log.")
+
+    def search(self) -> None:
+        def start(text: str | None) -> None:
+            if text:
+                snapshot = self._desk.snapshot
+                self._desk.open(SearchView(Search(snapshot.records, snapshot.record_count, text, self._app.wake)))
+
+        self._app.prompt.ask("Search the whole log: ", start)
+
+    def go_to_compile(self) -> None:
+        def go(text: str | None) -> None:
+            wanted = (text or "").strip(" []").partition("_")[0]
+            found = [each for each in self._desk.snapshot.compiles if str(each.id) in (wanted, f"{wanted}/0")]
+            selected = self._desk.outline.selected
+            if found:  # an id can repeat, and asking again goes to the next
+                self._desk.open(
+                    GoTo("Compiles", found[(found.index(selected) + 1) % len(found) if selected in found else 0])
+                )
+            elif wanted:
+                self._app.say(f"There is no compile {wanted}.")
+
+        self._app.prompt.ask("Go to compile: ", go)
+
+    def evidence(self) -> None:
+        item = self._desk.outline.selected
+        records = item.evidence if isinstance(item, Finding) else [item.record] if isinstance(item, Miss) else None
+        if records := list(records or getattr(item, "records", ())):
+            self._desk.open(RecordsView("Records behind the selection", records))
+        else:
+            self._app.say("The selection has no records of its own.")
+
+    # Comparing
+
+    def _artifact(self) -> Owned | None:
+        """For a compile or a missed guard, its guard tree."""
+        item = self._desk.outline.selected
+        compile = item.compile if isinstance(item, Miss) else item
+        if isinstance(compile, Compile):
+            return next((Owned(compile, each) for each in artifacts(compile) if each.name == GUARD_TREE), None)
+        return item if isinstance(item, Owned) else None
+
+    def mark(self) -> None:
+        chosen = self._artifact()
+        self._marked = None if chosen == self._marked else chosen
+        self._app.say(
+            f"Marked {chosen.title}. d on another artifact compares them."
+            if chosen and self._marked
+            else "No artifact is marked."
+        )
+
+    def diff(self) -> None:
+        after = self._artifact()
+        before = after and (self._marked if self._marked not in (None, after) else after.previous())
+        if before and after:
+            self._desk.open(difference_page(before, after))
+        else:
+            self._app.say(
+                "No earlier variant has this. m marks an artifact to compare with."
+                if after
+                else "Select an artifact in Compiles first."
+            )
+
+    # Taking out
+
+    def edit(self) -> None:
+        source = self._desk.source
+        frame = source.frame
+        path = frame and source.finder.on_disk(frame, source.page.process)
+        if not frame or not path:
+            self._app.say(
+                f"{frame.file} is not on this machine. Try --source-root or --map."
+                if frame
+                else "There is no line to edit."
+            )
+            return
+        try:
+            with self._app.suspend():
+                # Caught inside: an exception that leaves `suspend` leaves the screen gone.
+                try:
+                    subprocess.run(editor_command(path, max(1, frame.line or 1)), check=False)
+                except (OSError, ValueError, KeyboardInterrupt) as error:
+                    self._app.say(f"Cannot run the editor: {error}. Set $EDITOR.")
+        except SuspendNotSupported:
+            self._app.say("This terminal cannot be handed to an editor.")
+
+    def copy(self) -> None:
+        text = self._reader.page.text()
+        if len(text) > _MOST_COPIED:
+            self._app.say("This is too long for a terminal's clipboard. s saves it to a file.")
+            return
+        self._app.copy_to_clipboard(visible(text))
+        caveat = "tmux needs `set-clipboard on`" if os.environ.get("TMUX") else "if the terminal allows it"
+        self._app.say(f"Copied {counted(len(self._reader.page.lines), 'line')} ({caveat}; s saves instead).")
+
+    def save(self) -> None:
+        page = self._reader.page
+        name = re.sub(r"[^\w.]+", "_", page.title, flags=re.ASCII).strip("_.")[:80] or "page"
+        self._app.prompt.ask(
+            "Save as: ",
+            lambda path: path and self._save(page, os.path.expanduser(path), "x"),
+            name + _SUFFIXES.get(page.language, ".txt"),
+        )
+
+    def _save(self, page: Page, path: str, mode: str) -> None:
+        try:
+            with open(path, mode, encoding="utf-8", errors="replace") as file:
+                file.write(page.text() + "\n")
+        except FileExistsError:
+            logs = {process.source.name for process in self._desk.snapshot.processes}
+            if not os.path.isfile(path) or any(os.path.exists(log) and os.path.samefile(log, path) for log in logs):
+                self._app.say(f"{path} is the log, or not a plain file. Choose another name.")
+            else:
+                self._app.confirm(f"{path} exists. Overwrite it?", lambda: self._save(page, path, "w"))
+        except (OSError, ValueError) as error:
+            self._app.say(f"Cannot save {path}: {getattr(error, 'strerror', None) or error}")
+        else:
+            self._app.say(f"Saved {path}")
+
+    # The rest
+
+    def help(self) -> None:
+        self._desk.open(keys.help_page(self._desk.active.scope, self._app.scopes))
+
+    def about(self) -> None:
+        self._desk.open(AboutView())
+
+    def next_run(self) -> None:
+        if isinstance(self._app.session, LiveSession):
+            self._app.session.next_run()
+
+    def job_output(self) -> None:
+        if self._desk.detail.page is self._output:
+            self._desk.back()
+            return
+        self._output = Page("The job's output (o goes back)", [])
+        self._output.wraps = True
+        self._desk.open(self._output)
+        self.update_job_output()
+
+    def update_job_output(self) -> None:
+        """The cursor stays at the end, unless the user has moved it."""
+        detail, job = self._desk.detail, self._app.job
+        if job and detail.page is self._output:
+            was_at_end = detail.cursor.line >= len(detail.page.lines) - 1
+            detail.page.lines = job.lines()
+            detail.show(detail.page, keep_place=True)
+            if was_at_end:
+                detail.jump(to_end=True)
+
+    def quit(self) -> None:
+        if self._app.job and self._app.job.status is None:
+            self._app.confirm("The job is still running. Stop it and quit?", self._app.exit)
+        else:
+            self._app.exit()

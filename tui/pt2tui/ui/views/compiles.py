@@ -1,0 +1,180 @@
+"""The Compiles tab: each function, its compiles, and under each all that it logged."""
+
+import time
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from pt2tui.model.activity import last_stall, peak_memory, phase_path
+from pt2tui.model.artifacts import artifacts
+from pt2tui.model.compiles import Compile, Function
+from pt2tui.model.inputs import tensor_inputs
+from pt2tui.session.snapshot import Snapshot
+from pt2tui.text import counted, duration
+from pt2tui.ui.look import ACCENT, FAINT, mark, styled
+from pt2tui.ui.pages import GoTo, Page, Prose
+from pt2tui.ui.views.artifacts import GUARD_TREE, GuardTreeView, Owned, artifact_page, settings_page
+from pt2tui.ui.views.records import RecordsView
+from pt2tui.ui.views.view import View
+
+_STATUSES = {
+    "skipped": "skipped: it has no graph, or Dynamo gave up on it, and runs eager",
+    "limit": "refused by the recompile limit",
+    "unknown": "the log does not say how it ended",
+}
+_MOST_INPUTS = 200
+_MOST_SEARCHED = 500
+
+
+class Settings(NamedTuple):
+    compile: Compile
+
+
+Item = Function | Compile | Owned | Settings
+
+
+def running_seconds(compile: Compile, snapshot: Snapshot) -> float:
+    """Never less than the log itself shows: the writer's clock may be behind ours, or in another zone."""
+    began = compile.open_phases[0].start if compile.open_phases else compile.started
+    silence = (snapshot.clock or time.time()) - compile.process.last_time
+    return compile.process.last_time - began + (silence if 0 < silence < 1800 else 0.0)
+
+
+def elapsed(compile: Compile, snapshot: Snapshot) -> str:
+    if compile.status == "compiling":
+        return f"{running_seconds(compile, snapshot):.0f} s"
+    return "" if compile.seconds is None else duration(compile.seconds)
+
+
+def whose(compile: Compile, snapshot: Snapshot) -> str:
+    return f"{compile.process.label} " if len(snapshot.processes) > 1 else ""
+
+
+def _compile_of(item: Item) -> Compile:
+    return item if isinstance(item, Compile) else item.compiles[-1] if isinstance(item, Function) else item.compile
+
+
+class CompilesView(View):
+    title = "Compiles"
+    empty = "Nothing has been compiled yet. Each function appears here as torch.compile or torch.export meets it."
+    is_tree = True
+    facets = {"status": lambda item: _compile_of(item).status, "rank": lambda item: _compile_of(item).rank}
+
+    def roots(self) -> Sequence[Function]:
+        return list(dict.fromkeys(compile.function for compile in self.snapshot.compiles))
+
+    def key(self, item: Item) -> Hashable:
+        return item
+
+    def has_children(self, item: Item) -> bool:
+        return isinstance(item, Function | Compile)
+
+    def starts_open(self, item: Item) -> bool:
+        return isinstance(item, Function)
+
+    def is_searched(self, item: Item) -> bool:
+        return isinstance(item, Function) or len(self.snapshot.compiles) <= _MOST_SEARCHED
+
+    def children(self, item: Function | Compile) -> Sequence[Item]:
+        if isinstance(item, Function):
+            return list(item.compiles)
+        return [*(Owned(item, each) for each in artifacts(item)), *([Settings(item)] if item.metrics else [])]
+
+    def ancestors(self, item: Compile) -> Sequence[Item]:
+        return [item.function]
+
+    def start(self, items: Sequence[Item], count: int) -> int:
+        """On the latest compile while the job runs, and else on the first."""
+        latest = self.snapshot.compiles[-1]
+        return items.index(latest) if self.snapshot.live and latest in items else min(1, count - 1)
+
+    def label(self, item: Item, width: int) -> Text:
+        if isinstance(item, Function):
+            first = item.compiles[0]
+            place = first.location.place if first.location else ""
+            return styled((whose(first, self.snapshot), ACCENT), (first.name, "bold"), (f"  {place}", FAINT))
+        if isinstance(item, Compile):
+            attempts = f" ({item.attempts} attempts)" if item.attempts > 1 else ""
+            return styled(mark(item.status), f"{item.id or 'export'}", (f"{attempts}  {_gist(item)}", FAINT))
+        return styled(item.artifact.name if isinstance(item, Owned) else "settings")
+
+    def aside(self, item: Item) -> Text:
+        if isinstance(item, Owned):
+            size = item.artifact.record.payload_size or item.artifact.record.envelope_size
+            return styled((f"{size / 1000:,.0f} kB" if size >= 1000 else "", FAINT))
+        return styled(elapsed(item, self.snapshot) if isinstance(item, Compile) else "")
+
+    def entered(self, item: Item) -> View | None:
+        return GuardTreeView(item) if isinstance(item, Owned) and item.artifact.record.kind == GUARD_TREE else None
+
+    def is_document(self, item: Item) -> bool:
+        return True
+
+    def page(self, item: Item, width: int, unfolded: bool) -> Page:
+        if isinstance(item, Function):
+            return _function_page(item, self.snapshot)
+        if isinstance(item, Compile):
+            return compile_page(item, self.snapshot, unfolded)
+        return artifact_page(item) if isinstance(item, Owned) else settings_page(item.compile)
+
+
+def _gist(compile: Compile) -> str:
+    status, operations = compile.status, compile.metrics and compile.metrics.graph_op_count
+    if status == "compiling":
+        return phase_path(compile)
+    parts = [
+        status not in ("ok", "unknown") and status,
+        operations and counted(operations, "op"),
+        compile.cache_result and f"cache {compile.cache_result}",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def _function_page(function: Function, snapshot: Snapshot) -> Prose:
+    compiles = list(function.compiles)
+    page = Prose(compiles[0].name, compiles[0].process, compiles[0].location)
+    seconds = sum(compile.seconds or 0.0 for compile in compiles)
+    page.say(counted(len(compiles), "compile") + (f" in {duration(seconds)}" if seconds else ""))
+    return _with_findings(page, compiles, snapshot)
+
+
+def _with_findings(page: Prose, compiles: Sequence[Compile], snapshot: Snapshot) -> Prose:
+    own = set(compiles)
+    for finding in snapshot.findings:
+        if not own.isdisjoint(finding.compiles):
+            page.add(mark(finding.severity), finding.title, target=GoTo("Findings", finding))
+    return page
+
+
+def compile_page(compile: Compile, snapshot: Snapshot, unfolded: bool) -> Prose:
+    page = Prose(f"{whose(compile, snapshot)}{compile.label}", compile.process, compile.location)
+    metrics, backward = compile.metrics, compile.backward and compile.backward.seconds
+    counts = (
+        [(metrics.graph_op_count, "op"), (metrics.graph_input_count, "input"), (metrics.guard_count, "guard")]
+        if metrics
+        else []
+    )
+    memory = [f"{device} {size / 2**30:.2f} GiB" for device, size in peak_memory(compile).items()]
+    page.facts(
+        [
+            ("Status", _STATUSES.get(compile.status, compile.status)),
+            ("Phase", phase_path(compile) if compile.is_open else None),
+            ("Time", elapsed(compile, snapshot) + (f", of which backward {duration(backward)}" if backward else "")),
+            ("Attempts", compile.attempts if compile.attempts > 1 else None),
+            ("Graph", ", ".join(counted(count, noun) for count, noun in counts if count)),
+            ("Cache", compile.cache_result),
+            ("Peak memory", ", ".join(memory)),
+        ]
+    )
+    _with_findings(page, [compile], snapshot)
+    if compile.is_open and (stall := last_stall(compile)):
+        page.stack(stall.user_stack, unfolded, "Dynamo is tracing")
+        page.stack(stall.stack, True, f"After {duration(stall.seconds)} of silence, the compiler was in")
+    if inputs := tensor_inputs(compile, _MOST_INPUTS).values():
+        page.heading("Inputs")
+        ordered = sorted(inputs, key=lambda tensor: tensor.is_parameter)
+        page.facts((f"  {each.name}", each.summary + " requires_grad" * each.requires_grad) for each in ordered)
+    page.stack(compile.call_stack, unfolded, "Called from")
+    words = f"its {counted(len(compile.records), 'record')}"
+    return page.add("").leads_to(words, lambda: RecordsView(f"Records of {compile.label}", list(compile.records)))

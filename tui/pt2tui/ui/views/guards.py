@@ -1,0 +1,106 @@
+"""The Guards tab: every missed guard, of Dynamo and of the disk caches."""
+
+from collections.abc import Hashable, Sequence
+
+from rich.text import Text
+
+from pt2tui.diagnosis.caches import guard_miss_findings
+from pt2tui.diagnosis.finding import Finding
+from pt2tui.diagnosis.guards.misses import Miss
+from pt2tui.diagnosis.guards.variants import variant_table
+from pt2tui.diagnosis.guards.wording import change
+from pt2tui.model.compiles import Compile
+from pt2tui.model.names import brief
+from pt2tui.text import shorten
+from pt2tui.ui.look import ACCENT, FAINT, FIX, styled
+from pt2tui.ui.pages import GoTo, Prose
+from pt2tui.ui.views.compiles import elapsed, whose
+from pt2tui.ui.views.findings import finding_page
+from pt2tui.ui.views.view import View
+
+Item = Miss | Finding
+_MOST_ROWS = 40
+_COLUMN = 9
+
+
+def compile_of(item: Item) -> Compile:
+    return item.compile if isinstance(item, Miss) else item.compiles[0]
+
+
+class GuardsView(View):
+    title = "Guards"
+    empty = (
+        "No guard has missed. A miss appears here when a function is compiled again, "
+        "or when a disk cache has its graph and cannot use it."
+    )
+    facets = {"rank": lambda item: compile_of(item).rank}
+
+    def roots(self) -> Sequence[Item]:
+        missed = {each for f in self.snapshot.findings if f.kind == "cache_guard_miss" for each in f.compiles}
+        cached = [finding for compile in missed for finding in compile.memo(guard_miss_findings)]
+        items: list[Item] = [*self.snapshot.misses, *cached]
+        return sorted(items, key=lambda item: compile_of(item).started)
+
+    def key(self, item: Item) -> Hashable:
+        return compile_of(item), None if isinstance(item, Miss) else item.key
+
+    def label(self, item: Item, width: int) -> Text:
+        compile = compile_of(item)
+        words = change(item) if isinstance(item, Miss) else item.title.partition(": ")[2]
+        return styled(
+            (f"{whose(compile, self.snapshot)}{compile.id} ", ACCENT),
+            (f"{shorten(compile.name, max(12, width // 4))} ", "bold"),
+            words,
+        )
+
+    def aside(self, item: Item) -> Text:
+        return styled(elapsed(compile_of(item), self.snapshot))
+
+    def page(self, item: Item, width: int, unfolded: bool) -> Prose:
+        if isinstance(item, Finding):
+            return finding_page(item, self.snapshot, unfolded)
+        compile = item.compile
+        page = Prose(compile.label, compile.process, item.location)
+        against = (
+            ""
+            if item.nearest is None or not compile.id
+            else f" Nearest variant: {compile.id._replace(number=item.nearest)}."
+        )
+        page.add((f"Recompiled because {change(item)}.", "bold"), against)
+        for cause in item.causes[1:]:
+            page.say(f"Also, {change(item, cause)}.")
+        finding = next((f for f in self.snapshot.findings if item.record in f.evidence), None)
+        if finding and finding.fix:
+            page.add(("Fix: ", f"bold {FIX}"), (finding.fix, FIX), target=GoTo("Findings", finding))
+        self._add_variants(page, item, width)
+        page.stack(item.stack, unfolded).heading("What torch listed")
+        for variant, failure in item.listed:
+            page.add((f"  variant {'?' if variant is None else variant}  ", FAINT), " ".join(failure.text.split()))
+        return page.add("").leads_to(f"compile {compile.label}", GoTo("Compiles", compile))
+
+    def _add_variants(self, page: Prose, miss: Miss, width: int) -> None:
+        function = miss.compile.function
+        misses = [each for each in self.snapshot.misses if each.compile.function is function]
+        table = variant_table(function, misses, miss.compile, most=max(2, (width - 20) // _COLUMN))
+        rows = {brief(name, 30): values for name, values in list(table.rows.items())[:_MOST_ROWS]}
+        if not rows:
+            return
+        first = max(len("Variants"), *map(len, rows))
+        longest = max(len(value) for values in rows.values() for value in values)
+        column = max(6, min(longest + 2, (width - first - 1) // len(table.compiles)))
+
+        def cells(values: Sequence[str]) -> list[tuple[str, str]]:
+            pairs = zip(values, table.compiles, strict=True)
+            return [
+                (shorten(value, column - 1).rjust(column), "bold" if each is miss.compile else "")
+                for value, each in pairs
+            ]
+
+        page.add("").add(
+            ("Variants".ljust(first), "bold"),
+            *((text, ACCENT) for text, _ in cells([str(each.id) for each in table.compiles])),
+        )
+        for name, values in rows.items():
+            page.add((name.ljust(first), FAINT), *cells(values))
+        if len(table.rows) > len(rows):
+            page.say(f"and {len(table.rows) - len(rows)} more; d compares the guard trees", FAINT)

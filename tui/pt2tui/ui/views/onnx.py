@@ -1,0 +1,116 @@
+"""The ONNX tab: each export as a tree, opened down to its first failure."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
+
+from rich.text import Text
+
+from pt2tui.logs.records import BadRecord
+from pt2tui.model.exports import ExportNode, GraphText, TextRole
+from pt2tui.model.failures import chain_text
+from pt2tui.text import duration
+from pt2tui.ui.highlight import highlighted
+from pt2tui.ui.look import ACCENT, FAINT, FIX, fitted, mark, styled
+from pt2tui.ui.pages import GoTo, Page, Prose
+from pt2tui.ui.views.records import process_of
+from pt2tui.ui.views.view import View
+
+_AROUND = 4
+_MOST_LINES = 300
+_NAMES: dict[TextRole, str] = {"fx": "FX graph", "onnx": "ONNX graph", "diff": "diff"}
+
+
+class OnnxView(View):
+    title = "ONNX"
+    empty = (
+        "No ONNX export. Run the program that calls torch.onnx.export under `pt2tui run` (with --verbosity debug "
+        "for the graphs), or open a .sarif file of the older exporter. torch's own trace holds nothing about ONNX."
+    )
+    is_tree = True
+    facets = {"status": lambda node: node.status, "kind": lambda node: node.kind}
+
+    def __init__(self) -> None:
+        self._failure: ExportNode | None = None
+        self._way: set[ExportNode] = set()
+
+    def roots(self) -> Sequence[ExportNode]:
+        roots = self.snapshot.exports
+        failures = list(filter(None, (root.first_failure() for root in roots)))
+        self._failure = next(iter(failures), None)
+        self._way = {node for failure in failures for node in failure.path()[:-1]}
+        return roots
+
+    def has_children(self, item: ExportNode) -> bool:
+        return bool(item.children)
+
+    def children(self, item: ExportNode) -> Sequence[ExportNode]:
+        return list(item.children)
+
+    def starts_open(self, item: ExportNode) -> bool:
+        return item.kind in ("export", "translate", "verify") or item in self._way
+
+    def start(self, items: Sequence[ExportNode], count: int) -> int:
+        return items.index(self._failure) if self._failure in items else 0
+
+    def label(self, item: ExportNode, width: int) -> Text:
+        if item.kind == "onnx":
+            return styled((item.label, ACCENT))
+        return styled(mark(item.status), (item.label, {"node": "", "module": "bold"}.get(item.kind, "")))
+
+    def words(self, item: ExportNode) -> str:
+        return item.label
+
+    def aside(self, item: ExportNode) -> Text:
+        return styled((duration(item.seconds) if item.seconds and item.seconds >= 0.001 else "", FAINT))
+
+    def page(self, item: ExportNode, width: int, unfolded: bool) -> Page:
+        process = process_of(item.records[0], self.snapshot) if item.records else None
+        located = next((node for node in reversed(item.path()) if node.location), item)
+        page = Prose(item.label, process, located.location)
+        page.facts([("Status", item.status), ("Time", item.seconds and duration(item.seconds)), *item.facts()])
+        for finding in self.snapshot.findings:
+            is_its_own = item.kind != "node" or (item.status == "failed" and finding.location == item.location)
+            if is_its_own and item.kind not in ("onnx", "module") and set(item.records) & set(finding.evidence):
+                page.add(mark(finding.severity), finding.title, target=GoTo("Findings", finding))
+                page.say(finding.fix and f"Fix: {finding.fix}", FIX)
+        try:
+            _add_graphs(page, item, width)
+        except BadRecord as error:
+            page.say(f"Its graphs cannot be read: {error}")
+        page.stack(item.stack, unfolded)
+        return page.heading("What it raised, innermost cause first").say(chain_text(item.chain)) if item.chain else page
+
+
+def _add_graphs(page: Prose, node: ExportNode, width: int) -> None:
+    texts = {role: text for role in _NAMES if (text := node.text(role))}
+    if "diff" in texts:
+        page.heading("What it changed")
+        for line in texts["diff"].lines[:_MOST_LINES]:
+            page.add(highlighted(line, "diff"))
+    if "fx" in texts:
+        half = (width - 3) // 2
+        left, right = ([styled((_NAMES[role], "bold")), *_excerpt(texts.get(role))] for role in ("fx", "onnx"))
+        page.add("")
+        for one, other in zip_longest(left, right, fillvalue=Text()):
+            page.add(fitted(one, Text(), half), (" │ ", FAINT), fitted(other, Text(), half))
+    for role, text in texts.items():
+        page.leads_to(f"the whole {_NAMES[role]}", partial(_whole, role, text))
+
+
+def _excerpt(text: GraphText | None) -> list[Text]:
+    """The lines around those that belong to the selected node, which are marked."""
+    if text is None:
+        return []
+    start, end = (max(0, text.marked[0] - _AROUND), text.marked[-1] + _AROUND + 1) if text.marked else (0, _MOST_LINES)
+    marked = set(text.marked)
+    return [
+        styled(("▶ " + line.strip(), f"bold {ACCENT}") if position in marked else "  " + line.strip()[:400])
+        for position, line in enumerate(text.lines[start : min(end, start + _MOST_LINES)], start)
+    ]
+
+
+def _whole(role: TextRole, text: GraphText) -> Page:
+    page = Page(_NAMES[role], text.lines, "diff" if role == "diff" else "python")
+    page.start = text.marked[0] if text.marked else 0
+    return page
