@@ -1,9 +1,14 @@
 """What many test modules share."""
 
 import json
+import os
 import subprocess
 import sys
+import textwrap
+import time
 from pathlib import Path
+
+from pt2tui import load
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_logs"
@@ -20,3 +25,59 @@ def report_json(*paths):
     done = pt2tui("report", "--json", *paths)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def python_file(folder, source, name="job.py"):
+    path = folder / name
+    path.write_text(textwrap.dedent(source).lstrip("\n"))
+    return path
+
+
+def traced(folder, source, *options, status=0, **environment):
+    """Runs a program under `pt2tui run` in `folder`, and returns the finished process."""
+    python_file(folder, source)
+    done = pt2tui("run", *options, sys.executable, "job.py", cwd=folder, env=os.environ | environment)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def wait_for(condition, seconds=60):
+    """Returns the condition's first true value. The limit only ends a test that has failed."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def gist(snapshot):
+    """What must be the same however a log reaches us."""
+    findings = [(f.kind, f.severity, f.title, f.detail, f.location, f.count, f.compile_ids) for f in snapshot.findings]
+    return [(str(c.id), c.function_name, c.status) for c in snapshot.compiles], findings
+
+
+class Scenarios:
+    """The logs of a module of scenarios. tests/record_scenarios.py explains them."""
+
+    def __init__(self, module, folder, *names):
+        self.module, self.folder = module, folder
+        command = [sys.executable, ROOT / "tests/record_scenarios.py", module, folder, *names]
+        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(folder / "cache")}
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
+        assert done.returncode == 0, done.stderr
+        assert "pt2tui: warning" not in done.stderr, done.stderr
+
+    def log(self, name, variant="fault"):
+        return self.folder / f"{name}.{variant}.log"
+
+    def load(self, name, variant="fault"):
+        return load(self.log(name, variant), strict=True)
+
+    def raised(self, name, variant="fault"):
+        path = self.log(name, variant).with_suffix(".raised")
+        return path.read_text() if path.exists() else None
+
+    def is_marked(self, frame):
+        """Whether the frame is on a line of this module that ends with `# here`."""
+        lines = self.module.read_text().splitlines()
+        return frame is not None and frame.file == str(self.module) and lines[frame.line - 1].endswith("# here")

@@ -38,9 +38,9 @@ def _multiply(backends):
     )
 
 
-def key_before():
+def cold_key():
     _multiply("ATEN,CPP")
 
 
-def key_after(fixed):
+def drifted_key(fixed):
     _multiply(",".join(sorted(["CPP", "ATEN"]) if fixed else ["CPP", "ATEN"]))

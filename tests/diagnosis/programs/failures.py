@@ -148,9 +148,9 @@ def wrong_shapes():
 
 def _failing_backend(graph, inputs):
     try:
-        {}["kernel"]
+        {}["kernel"]  # here
     except KeyError as error:
-        raise RuntimeError("no kernel for this graph") from error  # here
+        raise RuntimeError("no kernel for this graph") from error
 
 
 def backend_error():

@@ -76,7 +76,7 @@ def compare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compa
 def _stage(backend: str, verdict: Verdict) -> Stage:
     found = verdict.difference
     errors = largest_error(found), largest_error(found, "max_rel")
-    return Stage(backend, verdict.matches, found and found["path"], *errors, verdict.exception)
+    return Stage(backend, verdict.matches, found["path"] if found else None, *errors, verdict.exception)
 
 
 @guard("record a comparison")

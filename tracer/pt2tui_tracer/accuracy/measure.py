@@ -26,7 +26,11 @@ def difference(
     """The `difference` shape of docs/accuracy.md. An element differs where `torch.allclose` would object to it."""
     with torch.no_grad():
         before, after = _readable(expected), _readable(actual)
-        found = {"path": path, "expected": _describe(expected, before), "actual": _describe(actual, after)}
+        found: dict[str, Any] = {
+            "path": path,
+            "expected": _describe(expected, before),
+            "actual": _describe(actual, after),
+        }
         if before is None or after is None or before.shape != after.shape:
             return found
         found |= _errors(before, after, atol, rtol, equal_nan)

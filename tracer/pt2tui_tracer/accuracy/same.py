@@ -7,6 +7,7 @@ import inspect
 import sys
 import threading
 from collections import deque
+from itertools import pairwise
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -92,7 +93,7 @@ def _shapes_differ(call: _Call) -> bool:
 
 
 def _leaf(calls: list[_Call]) -> _Leaf:
-    return _Leaf(list(calls), "".join(_step(outer, inner) for outer, inner in zip(calls, calls[1:], strict=False)))
+    return _Leaf(list(calls), "".join(_step(outer, inner) for outer, inner in pairwise(calls)))
 
 
 def _step(outer: _Call, inner: _Call) -> str:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import re
 import sys
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pt2tui_tracer import hooks, records, stacks
 from pt2tui_tracer.onnx import steps, translation
 from pt2tui_tracer.onnx.static_dims import static_dims
-from pt2tui_tracer.onnx.steps import After, Step, ending
+from pt2tui_tracer.onnx.steps import After, Args, Kwargs, Step, ending
 from pt2tui_tracer.safety import guard
 
 _PACKAGE = "torch.onnx._internal.exporter."
@@ -22,7 +21,6 @@ _STRATEGIES = {
     "TorchExportStrategy": "torch.export(strict=True)",
     "TorchExportDraftExportStrategy": "draft_export",
 }
-_Args, _Kwargs = Sequence[Any], Mapping[str, Any]
 
 
 def install() -> None:
@@ -52,29 +50,29 @@ def _attach(module: Any, path: str, before: Any) -> None:
         steps.observe(owner, name, before)
 
 
-def _export(args: _Args, kwargs: _Kwargs) -> After:
+def _export(args: Args, kwargs: Kwargs) -> After:
     model = args[0] if args else kwargs.get("model")
     return ending(Step("export", type(model).__name__, "dynamo", stacks.stack()))
 
 
-def _keep_dynamic_dims(args: _Args, kwargs: _Kwargs) -> After | None:
+def _keep_dynamic_dims(args: Args, kwargs: Kwargs) -> After | None:
     """By here torch has turned `dynamic_axes` and names into `Dim`s."""
     export = steps.root()
     if export is None or not kwargs.get("dynamic_shapes"):
         return None
 
     def after(program: Any, error: BaseException | None) -> None:
-        if program is not None and (found := static_dims(*args[:3], kwargs["dynamic_shapes"], program)):
+        if program is not None and (found := static_dims(args[0], args[1], args[2], kwargs["dynamic_shapes"], program)):
             export.status, export.fields["static_dims"] = "warning", found
 
     return after
 
 
-def _plain(kind: str, args: _Args, kwargs: _Kwargs) -> After | None:
-    return steps.root() and ending(Step(kind))
+def _plain(kind: str, args: Args, kwargs: Kwargs) -> After | None:
+    return ending(Step(kind)) if steps.root() else None
 
 
-def _capture(args: _Args, kwargs: _Kwargs) -> After | None:
+def _capture(args: Args, kwargs: Kwargs) -> After | None:
     if (export := steps.root()) is None:
         return None
     name = type(args[0]).__name__
@@ -89,7 +87,7 @@ def _capture(args: _Args, kwargs: _Kwargs) -> After | None:
     return ending(step, finish)
 
 
-def _pass(name: str, args: _Args, kwargs: _Kwargs) -> After | None:
+def _pass(name: str, args: Args, kwargs: Kwargs) -> After | None:
     if steps.root() is None:
         return None
     before = translation.fx_lines(args[0].graph) if records.is_debug() else None
@@ -102,7 +100,7 @@ def _pass(name: str, args: _Args, kwargs: _Kwargs) -> After | None:
     return ending(step, finish)
 
 
-def _optimize(args: _Args, kwargs: _Kwargs) -> After | None:
+def _optimize(args: Args, kwargs: Kwargs) -> After | None:
     if steps.root() is None:
         return None
     program = args[0]
@@ -118,7 +116,7 @@ def _optimize(args: _Args, kwargs: _Kwargs) -> After | None:
     return ending(step, finish)
 
 
-def _verify(args: _Args, kwargs: _Kwargs) -> After | None:
+def _verify(args: Args, kwargs: Kwargs) -> After | None:
     if (export := steps.root()) is None:
         return None
     step = Step("verify")
@@ -133,7 +131,7 @@ def _verify(args: _Args, kwargs: _Kwargs) -> After | None:
 
 
 @guard("record a verified output")
-def _output(args: _Args, kwargs: _Kwargs) -> None:
+def _output(args: Args, kwargs: Kwargs) -> None:
     """torch's own limits, 0.005 absolute or 0.1 relative, also catch rounding near zero. These follow the scale."""
     from pt2tui_tracer.accuracy.measure import difference
 

@@ -71,11 +71,13 @@ def root() -> Step | None:
     return _open()[0] if _open() else None
 
 
+Args = Sequence[Any]
+Kwargs = Mapping[str, Any]
 # Called with the function's result, or with None and its exception.
 After = Callable[[Any, "BaseException | None"], None]
 
 
-def observe(owner: Any, name: str, before: Callable[[Sequence[Any], Mapping[str, Any]], After | None]) -> None:
+def observe(owner: Any, name: str, before: Callable[[Args, Kwargs], After | None]) -> None:
     """Wraps `owner.name`. Whatever goes wrong in `before`, or in what it returns, the function runs as it would."""
     original = getattr(owner, name)
     task = f"record {name} of an ONNX export"

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from pt2tui_tracer import hooks, records, stacks
 from pt2tui_tracer.onnx import steps
 from pt2tui_tracer.onnx.nodes import places_in
-from pt2tui_tracer.onnx.steps import After, Step
+from pt2tui_tracer.onnx.steps import After, Args, Kwargs, Step
 from pt2tui_tracer.safety import guard
 
 _HOMES = ("torch.onnx._internal.torchscript_exporter.utils", "torch.onnx.utils")  # since torch 2.9, and before
@@ -77,7 +77,7 @@ def _end_capture(error: BaseException | None) -> None:
         step.end(error)
 
 
-def _translate(args: Sequence[Any], kwargs: Mapping[str, Any]) -> After | None:
+def _translate(args: Args, kwargs: Kwargs) -> After | None:
     if steps.root() is None:
         return None
     _end_capture(None)
@@ -98,7 +98,7 @@ def _defined_in(line: str) -> str:
     return line.strip().partition(" ")[0].removeprefix("%")
 
 
-def _node(utils: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> After | None:
+def _node(utils: Any, args: Args, kwargs: Kwargs) -> After | None:
     step, node, new_nodes = steps.current(), args[2], args[6]
     if step is None or node.kind() in _BOOKKEEPING:
         return None

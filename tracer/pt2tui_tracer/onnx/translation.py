@@ -6,15 +6,14 @@ import operator
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pt2tui_tracer import records, sources, stacks
 from pt2tui_tracer.onnx import steps
 from pt2tui_tracer.onnx.nodes import Place, places_in
-from pt2tui_tracer.onnx.steps import After, Step, ending
+from pt2tui_tracer.onnx.steps import After, Args, Kwargs, Step, ending
 
-_Args, _Kwargs = Sequence[Any], Mapping[str, Any]
 _local = threading.local()
 
 
@@ -65,7 +64,7 @@ def _is_python(fx_node: Any) -> bool:
     return str(fx_node.target).startswith("<")
 
 
-def translate(args: _Args, kwargs: _Kwargs) -> After | None:
+def translate(args: Args, kwargs: Kwargs) -> After | None:
     if steps.root() is None:
         return None
     state = _local.state = _Translation(args[0].graph_module, kwargs["registry"])
@@ -82,7 +81,7 @@ def translate(args: _Args, kwargs: _Kwargs) -> After | None:
     return ending(step, finish)
 
 
-def graph(args: _Args, kwargs: _Kwargs) -> After | None:
+def graph(args: Args, kwargs: Kwargs) -> After | None:
     state: _Translation | None = getattr(_local, "state", None)
     if state is None:
         return None
@@ -100,7 +99,7 @@ def graph(args: _Args, kwargs: _Kwargs) -> After | None:
     return ending(step, finish)
 
 
-def node(args: _Args, kwargs: _Kwargs) -> After | None:
+def node(args: Args, kwargs: Kwargs) -> After | None:
     state, step = getattr(_local, "state", None), steps.current()
     if state is None or step is None:
         return None
@@ -152,7 +151,7 @@ def onnx_lines(onnx_graph: Any) -> list[tuple[str, str]]:
 
 def _brief(attribute: Any) -> str:
     """Never a tensor's content, which may be a weight."""
-    value = getattr(attribute, "value", None)
+    value: Any = getattr(attribute, "value", None)
     if hasattr(value, "shape"):
         return f"tensor{value.shape}"
     return str(getattr(value, "name", None) or value)[:80]

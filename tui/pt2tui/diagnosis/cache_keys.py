@@ -1,7 +1,6 @@
 """Why a compile missed the cache that an earlier run had filled: the parts of its key that differ."""
 
 import difflib
-import os
 
 from pt2tui.diagnosis.finding import Finding, about
 from pt2tui.model.caches import KeyPart, Lookup, key_parts, lookups
@@ -51,7 +50,7 @@ def key_change(before: Compile, after: Compile) -> Finding | None:
 
 def _pairs(before: Compile, after: Compile) -> list[tuple[Lookup, Lookup]]:
     """Inductor's key first: it has the most telling parts."""
-    pairs = []
+    pairs: list[tuple[Lookup, Lookup]] = []
     for cache in ("FxGraphCache", "AOTAutogradCache"):
         old, new = ([lookup for lookup in each.memo(lookups) if lookup.cache == cache] for each in (before, after))
         pairs += zip(old, new, strict=False)
@@ -69,7 +68,8 @@ def _values(old: KeyPart, new: KeyPart) -> str:
     if old.text == new.text:
         return "it prints alike, but hashes differently"
     # Long values are shown from just before where they part.
-    start = max(0, len(os.path.commonprefix([old.text, new.text])) - 20) if len(old.text) > 60 else 0
+    shared = next((at for at, (one, other) in enumerate(zip(old.text, new.text, strict=False)) if one != other), 0)
+    start = max(0, shared - 20) if len(old.text) > 60 else 0
     return " → ".join(("…" if start else "") + shorten(part.text[start:], 60) for part in (old, new))
 
 

@@ -80,7 +80,7 @@ def _guard_miss(compile: Compile, guard: str, missed: list[Lookup], every: list[
 def _failed_clause(compile: Compile, guard: str, missed: list[Lookup]) -> _Failed:
     known = compile.memo(symbols)
     behind = {f"t{n}": known[name] for n, name in enumerate(_symint_inputs(compile, missed)) if name in known}
-    values = {name: int(symbol.value) for name, symbol in behind.items() if (symbol.value or "").isdecimal()}
+    values = {name: int(symbol.value or 0) for name, symbol in behind.items() if (symbol.value or "").isdecimal()}
 
     def named(match: re.Match[str]) -> str:
         symbol = behind.get(match[1])

@@ -16,7 +16,8 @@ from pt2tui.model.stacks import Frame, Stack, frames_in, user_frame
 from pt2tui.model.symbols import in_users_words, origins, symbols
 
 _NEEDS_VALUE = re.compile(
-    r"Could not (?:guard on|extract specialized integer from) data-dependent expression (.{1,500}?)(?: \(unhinted|\.\s|$)",
+    r"Could not (?:guard on|extract specialized integer from) data-dependent expression "
+    r"(.{1,500}?)(?: \(unhinted|\.\s|$)",
     re.MULTILINE,
 )
 _CAUSED_BY = re.compile(r"Caused by: (?:.{0,500}  # |\()((?:[A-Za-z]:)?[^#:\n]{1,1000}):(\d{1,9}) in ([\w<>.]{1,200})")
@@ -46,9 +47,9 @@ def failure_finding(chain: Chain, kind: str, compile: Compile | None, evidence: 
         severity="warning" if was_suppressed else "error",
         title=kind,
         quote=chain_text(chain),
-        location=user_frame(stack) or (compile and compile.location),
+        location=user_frame(stack) or (compile.location if compile else None),
         stack=stack,
-        seconds=compile and compile.seconds,
+        seconds=compile.seconds if compile else None,
         runs_eager=was_suppressed,
         evidence=evidence,
         **about(filter(None, [compile])),
@@ -76,7 +77,7 @@ def _stack(chain: Chain, compile: Compile | None) -> Stack:
     called = [raised.stack for raised in inner_first if _calls_back(raised.stack)]
     if found := next((stack for stack in (*called[:1], *traced) if user_frame(stack)), None):
         return found if found[0] in outer[:1] else (*outer, *found)
-    return (*outer, *filter(None, [compile and compile.id and compile.definition])) or cause.stack
+    return (*outer, *filter(None, [compile.definition if compile and compile.id else None])) or cause.stack
 
 
 def _calls_back(stack: Stack) -> bool:

@@ -39,7 +39,7 @@ def graph_break_findings(
         group.occurrences.append((compile, found))
         for frame in filter(None, (*found.stack, found.location)):
             by_line[frame.file, frame.line] = group
-    unclaimed = []
+    unclaimed: list[Miss] = []
     for miss in aftermath:
         resumes, definition = miss.compile.resumes, miss.compile.definition
         owner = resumes and definition and by_line.get((definition.file, resumes[1]))
@@ -60,8 +60,7 @@ def _unlogged_branches(occurrences: Sequence[Occurrence], compiles: Sequence[Com
             definition is None
             or not compile.metrics
             or compile.process.torch_version
-            or compile.id
-            and compile.id.number
+            or (compile.id and compile.id.number)
         ):
             continue
         name = resumes[0] if resumes else definition.function

@@ -44,7 +44,9 @@ def _unsupported(root: ExportNode, nodes: list[ExportNode]) -> Iterator[Finding]
             kind="onnx_unsupported_op",
             severity="error",
             title=f"ONNX has no translation for {op}",
-            detail=f"It is used in {listed(modules)}." if modules else "The exporter knows no ONNX nodes for it.",
+            detail=f"It is used in the module {listed(modules)}."
+            if modules
+            else "The exporter knows no ONNX nodes for it.",
             fix=_how_to_translate(root, op),
             quote=chain_text(uses[0].chain) or uses[0].note,
             location=uses[0].location or root.location,
@@ -79,7 +81,7 @@ def _capture(process: Process, root: ExportNode) -> Iterator[Finding]:
         yield finding.but(
             severity="warning",
             title=f"The ONNX model has one branch baked in: {finding.title}",
-            detail=f"{finding.detail} A draft export then followed the example, so other inputs can give wrong results.",
+            detail=f"{finding.detail} A draft export then followed the example, so other inputs can go wrong.",
             fix=finding.fix or BRANCH_FIX,
         )
     elif root.status != "running":

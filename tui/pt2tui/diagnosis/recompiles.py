@@ -96,7 +96,7 @@ def _what_happened(misses: list[Miss]) -> str:
 
 def _heading_for_limit(function: Function) -> str | None:
     latest = function.compiles[-1]
-    variants = (latest.id and latest.id.number or 0) + 1
+    variants = ((latest.id and latest.id.number) or 0) + 1
     if variants < 4:
         return None
     configured = settings(function.compiles[0])

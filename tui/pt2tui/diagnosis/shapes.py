@@ -29,7 +29,7 @@ class _KernelEnvelope(msgspec.Struct):
 def specialization_findings(compile: Compile) -> Iterator[Finding]:
     """Under torch.compile a pinned size is harmless until it changes, and then the recompile names the line."""
     is_export, is_draft = compile.id is None, _is_draft(compile)
-    has_no_outcome = is_export and compile.status == "unknown"
+    has_no_outcome = is_export and compile.status == "unknown" and not compile.process.info
     for found in compile.memo(specializations):
         location = user_frame(found.stack)
         if location is None or not any(".size(" in source for source in found.sources):
@@ -116,7 +116,7 @@ def _fake_kernels(compile: Compile) -> Iterator[Finding]:
             kind="export_error",
             severity="warning",
             title=f"{kernel.op} {fault}",
-            detail=f"{kernel.reason or ''} Draft export guessed its result from the example; export would not.".lstrip(),
+            detail=f"{kernel.reason or ''} Draft export guessed its result from the example.".lstrip(),
             fix="Register a fake kernel with register_fake that returns the real shape, dtype and device.",
             location=user_frame(stack),
             stack=stack,

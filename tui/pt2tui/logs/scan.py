@@ -69,7 +69,7 @@ class Scanner:
         start, size = 0, len(data)
         while start < size:
             line_end = find(_NEWLINE, start)
-            # A record ends before the next line that starts with V. Few payload lines hold one, so memchr does the work.
+            # A record ends before the next line that starts with V. Few payload lines hold one, so memchr is enough.
             end = find(_V, line_end)
             while end > 0 and data[end - 1] != _NEWLINE:
                 end = find(_V, find(_NEWLINE, end))

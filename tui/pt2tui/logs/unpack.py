@@ -69,8 +69,8 @@ class Unpacker:
 def _utf16_kind(head: bytes) -> str | None:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    zeros = tuple(not byte for byte in head[:_MAGIC_SIZE])
-    return {(False, True, False, True): "utf-16-le", (True, False, True, False): "utf-16-be"}.get(zeros)
+    zeros = [index for index, byte in enumerate(head[:_MAGIC_SIZE]) if not byte]
+    return "utf-16-le" if zeros == [1, 3] else "utf-16-be" if zeros == [0, 2] else None
 
 
 class _Gzip:

@@ -26,6 +26,7 @@ _RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_(\d+)$")
 _GIVING_UP = ("Unsupported", "SkipFrame", "TooManyBreaks", "StepUnsupported")
 # What torch and transformers put around a model's `forward`.
 _WRAPPERS = ("inner", "wrapper", "wrapped_func", "decorate_context", "_call_impl", "_wrapped_call_impl")
+_OF_EXPORTS = frozenset({"exported_program", "create_symbol", "graph_dump", "dynamo_start", "make_fx_fail_partial"})
 _CACHES = ("aotautograd_cache", "fx_graph_cache")
 
 
@@ -121,9 +122,9 @@ class Compile:
     @property
     def function_name(self) -> str | None:
         if self.id is None:
-            return self.export and self.export.target
+            return self.export.target if self.export else None
         definition = self.definition
-        return definition and definition.function
+        return definition.function if definition else None
 
     @property
     def resumes(self) -> tuple[str, int] | None:
@@ -135,7 +136,8 @@ class Compile:
     def name(self) -> str:
         """What to call it in a sentence."""
         if self.id is None:
-            return f"export {self.function_name or ''}".strip()
+            is_export = self.export or not _OF_EXPORTS.isdisjoint(self.by_kind)
+            return f"export {self.function_name or ''}".strip() if is_export else "work outside a compile"
         if self.id.frame is None:
             return "compiled autograd"
         resumes, call, definition = self.resumes, self.memo(Compile._traced_call), self.definition
@@ -165,7 +167,7 @@ class Compile:
         if self.export and self.export.stack:
             return self.export.stack
         if (call := self.memo(Compile._traced_call)) and call.stack:
-            return call.stack
+            return call.stack[:-1] if call.stack[-1].file.endswith("eval_frame.py") else call.stack
         # dynamo_start can lack the calling frame, which create_symbol has, above torch's own.
         stack = self._logged_stack("create_symbol")
         if user_frame(stack) and self.id:
@@ -199,7 +201,7 @@ class Compile:
         """Forward and backward together; None while the log doesn't say."""
         if self.export:
             return self.export.seconds
-        forward, backward = self.metrics and self.metrics.seconds, self.backward and self.backward.seconds
+        forward, backward = (metrics.seconds if metrics else None for metrics in (self.metrics, self.backward))
         return forward if backward is None else (forward or 0.0) + backward
 
     @property
@@ -231,7 +233,7 @@ class Compile:
         if ends := self.of_kind("compilation_metrics"):
             backward_began = self.backward is None and self.records[-1].time > ends[-1].time
             return backward_began and any("backward" in phase.name for phase in self.open_phases[:2])
-        return bool(self.id and self.by_kind.keys() & {"dynamo_start", "pt2tui.call"} or self.open_phases)
+        return bool((self.id and self.by_kind.keys() & {"dynamo_start", "pt2tui.call"}) or self.open_phases)
 
     @property
     def status(self) -> Status:

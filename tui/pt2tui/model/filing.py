@@ -130,6 +130,12 @@ class Filer:
         compile = self._unnumbered
         if record.kind.startswith("pt2tui."):
             return compile if self._export_depth else None
+        if not self._export_depth and (onnx := self.process.exports.roots) and onnx[-1].status == "running":
+            # Decomposing traces the captured graph again.
+            if not (compile and compile.export and compile.export.within):
+                compile = self._unnumbered = self._begin(None)
+                compile.export = ExportCall("end", target=onnx[-1].name, within="onnx")
+            return compile
         ended = compile is None or (not self._export_depth and bool(compile.metrics or compile.export))
         if record.kind == _EVENT and ended and not (compile and compile.open_phases):
             self._loose_events.append(record)

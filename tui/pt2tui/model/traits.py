@@ -19,7 +19,8 @@ STATE_NAMES = {
 }
 _DTYPE_NUMBERS = {5: "float16", 6: "float32", 7: "float64", 15: "bfloat16"}
 _LEAF = re.compile(
-    r"\+- (TENSOR_MATCH|EQUALS_MATCH|TRUE_MATCH|FALSE_MATCH|NONE_MATCH|LENGTH_CHECK|DICT_LENGTH|GLOBAL_STATE): (.{1,4000})"
+    r"\+- (TENSOR_MATCH|EQUALS_MATCH|TRUE_MATCH|FALSE_MATCH|NONE_MATCH|LENGTH_CHECK|DICT_LENGTH|GLOBAL_STATE)"
+    r": (.{1,4000})"
 )
 _TENSOR = re.compile(
     r"check_tensor\((.{1,1000}?), \w{1,200}, DispatchKeySet\((\w{1,50})[^)]{0,1000}\), torch\.(\w{1,50}), "

@@ -18,7 +18,7 @@ def report_markdown(summary: Summary) -> Iterator[str]:
         yield f"{counted(len(summary.skipped), 'damaged record')} skipped."
     for finding in summary.findings:
         yield f"\n### {finding.severity.capitalize()}: {_escaped(finding.title)}\n"
-        place = finding.location and finding.location.place
+        place = finding.location.place if finding.location else None
         yield _escaped(" · ".join(filter(None, [finding.kind, place, cost(finding)])))
         if finding.location and finding.location.text:
             yield _fenced(finding.location.text, "python")

@@ -40,7 +40,10 @@ class Liveness:
         now = time.time()
         if process not in self._heard:
             # Only our own logs state their time zone, so only their times can be held against our clock.
-            self._heard[process] = process.last_time, now if is_streamed else process.info and process.last_time
+            self._heard[process] = (
+                process.last_time,
+                now if is_streamed else process.last_time if process.info else None,
+            )
         elif self._heard[process][0] != process.last_time:
             self._heard[process] = process.last_time, now
         heard = self._heard[process][1]

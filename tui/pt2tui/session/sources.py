@@ -28,15 +28,15 @@ class SourceFinder:
     def find(self, frame: Frame, process: Process | None) -> SourceText:
         copy = process and _logged_lines(process, frame.file, len(process.source_copies))
         path = self.on_disk(frame, process)
-        on_disk, problem = _read(path) if path else (None, "not on this machine; try --source-root or --map")
+        on_disk, problem = _read(path) if path else (None, "no file: see --source-root")
         if copy:
             has_changed = on_disk is not None and _trimmed(on_disk) != _trimmed(copy)
-            return SourceText(copy, note="the log's copy; the file on disk has changed" if has_changed else None)
+            return SourceText(copy, note="log's copy; changed on disk" if has_changed else None)
         if on_disk is None:
             return SourceText([frame.text] if frame.text else [], frame.line or 1, problem)
         there = on_disk[frame.line - 1] if frame.line and 0 < frame.line <= len(on_disk) else ""
         is_same = not frame.text or frame.text.partition("\n")[0].strip() in there
-        return SourceText(on_disk, note=None if is_same else "the file on disk has changed since the run")
+        return SourceText(on_disk, note=None if is_same else "changed since the run")
 
     def on_disk(self, frame: Frame, process: Process | None) -> str | None:
         """An absolute path, which no editor can take for an option."""

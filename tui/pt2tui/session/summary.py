@@ -160,7 +160,7 @@ def _part(processes: Sequence[Process], compiles: Sequence[Compile], records: in
 
 
 def _process(process: Process) -> ProcessRow:
-    host, checks = process.info and process.info.host, sum(check.count for check in process.comparisons.items)
+    host, checks = process.info.host if process.info else None, sum(check.count for check in process.comparisons.items)
     form, alive = process.source.form, bool(process.alive)
     return ProcessRow(process.rank, process.pid or None, host, process.torch_version, form, alive, checks)
 

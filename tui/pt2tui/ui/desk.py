@@ -72,7 +72,15 @@ class Desk:
 
     def settle(self, size: Size, tick: int = 0) -> None:
         """Brings the panes into line with whatever has changed. `tick` makes a page with a clock anew."""
-        self._arrange(size)
+        # A page decides whether there is source, the source decides the layout, and the layout the page's width.
+        for _ in range(2):
+            self._arrange(size)
+            self._fill(tick)
+        for pane in self.panes:
+            pane.is_active = pane is self.active
+            pane.redraw()
+
+    def _fill(self, tick: int) -> None:
         outline, width = self.outline, self.detail.text_width
         item = outline.selected
         selection = (outline, item is not None and outline.view.key(item))
@@ -83,14 +91,10 @@ class Desk:
             self.detail.show(page, keep_place=self._paged[:2] == selection)
             self._paged = (*selection, width, self._shows_torch, self.snapshot, tick)
         self.source.show_frame(self.detail.frame, self.detail.page.process, self.snapshot.findings)
-        self._arrange(size)
-        for pane in self.panes:
-            pane.is_active = pane is self.active
-            pane.redraw()
 
     def _arrange(self, size: Size) -> None:
-        has_source = self.source.frame is not None
-        regions = layout.arrange(*size, self.outline.count, self.outline.view.is_wide, has_source, self._zoomed)
+        source_lines = len(self.source.page.lines) if self.source.frame else None
+        regions = layout.arrange(*size, self.outline.count, self.outline.view.is_wide, source_lines, self._zoomed)
         self._visible = [pane for pane in self.panes if pane.scope in regions]
         if self.active not in self._visible:
             self.active = self._visible[0]
@@ -105,6 +109,7 @@ class Desk:
         for outline in (self.outline, *(step.outline for step in self._history)):
             outline.view.close()
         self._history.clear()
+        self.detail.needle = ""
         self._show(index, self.tabs[index])
 
     def _show(self, tab: int, outline: Outline) -> None:
@@ -120,6 +125,7 @@ class Desk:
 
     def open(self, target: View | Page | GoTo) -> None:
         self._remember()
+        self.detail.needle = ""
         if isinstance(target, GoTo):
             tab = TAB_NAMES.index(target.tab)
             self._show(tab, self.tabs[tab])

@@ -6,12 +6,13 @@ _SIDE_BY_SIDE = 120  # columns
 
 
 def arrange(
-    width: int, height: int, rows: int, is_wide: bool, has_source: bool, zoomed: str | None
+    width: int, height: int, rows: int, is_wide: bool, source_lines: int | None, zoomed: str | None
 ) -> dict[str, Region]:
     """`rows` is the length of the list. A pane that is left out is hidden."""
-    whole = Region(0, 0, width, height)
+    whole, has_source = Region(0, 0, width, height), source_lines is not None
+    needed = (source_lines or 0) + 1
     if zoomed == "document" and has_source:
-        detail, source = whole.split_horizontal(height - max(4, height // 4))
+        detail, source = whole.split_horizontal(height - min(needed, max(4, height // 4)))
         return {"detail": detail, "source": source}
     if zoomed or not rows:
         return {"detail" if zoomed == "document" else zoomed or "list": whole}
@@ -28,7 +29,6 @@ def arrange(
         detail, source = rest.split_vertical(width // 2)
         source = source.shrink((0, 0, 0, 1))
     else:
-        detail, source = rest.split_horizontal(
-            rest.height - max(4, rest.height // 3 if height < 30 else rest.height * 2 // 5)
-        )
+        share = rest.height // 3 if height < 30 else rest.height * 2 // 5
+        detail, source = rest.split_horizontal(max(1, rest.height - min(needed, max(4, share))))
     return {"list": listing, "detail": detail, "source": source}

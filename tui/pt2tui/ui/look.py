@@ -45,7 +45,7 @@ def styled(*parts: str | Text | tuple[str, str]) -> Text:
 def fitted(left: Text, right: Text, width: int) -> Text:
     """Both on one line. The left is cut first."""
     left, room = left.copy(), width - (right.cell_len + 1 if right else 0)
-    if room < min(left.cell_len, width // 2):
+    if room < min(left.cell_len, width // 4):
         right, room = Text(), width
     left.truncate(max(room, 0), overflow="ellipsis", pad=True)
     return left + " " + right if right else left

@@ -158,7 +158,7 @@ class Tools:
         name = re.sub(r"[^\w.]+", "_", page.title, flags=re.ASCII).strip("_.")[:80] or "page"
         self._app.prompt.ask(
             "Save as: ",
-            lambda path: path and self._save(page, os.path.expanduser(path), "x"),
+            lambda path: self._save(page, os.path.expanduser(path), "x") if path else None,
             name + _SUFFIXES.get(page.language, ".txt"),
         )
 

@@ -14,7 +14,7 @@ _BY_KIND = {
     "dtype": "Convert {name} to one dtype before the call: {name}.to(torch.{before}).",
     "device": "Move {name} to one device before the call.",
     "rank": "Reshape {name} to one rank before the call, for example with {name}.reshape(-1, {name}.size(-1)).",
-    "requires_grad": "Pass {name} with the same requires_grad each time; use {name}.detach() where no gradient is needed.",
+    "requires_grad": "Pass {name} with the same requires_grad each time: detach() it where no gradient is needed.",
     "alias": "Pass separate tensors every time: clone() the one that repeats.",
     "length": "Pass one tensor in place of a list that grows: stack it outside the compiled function.",
     "keys": "Give {name} the same keys, in the same order, on every call.",
@@ -24,7 +24,7 @@ _BY_KIND = {
     "backend": "Create the backend once, and pass that same object to every torch.compile.",
 }
 _BY_NOTE = {
-    "parameter": "Sizes of parameters are static unless you set torch._dynamo.config.force_parameter_static_shapes = False.",
+    "parameter": "Let parameters be dynamic: torch._dynamo.config.force_parameter_static_shapes = False.",
     "zero_one": "If this size is rare, pad {name} to at least 2 there. If it is common, keep the extra variant.",
     "duck": "Sizes that are equal in the first call are assumed to stay equal. Make the first call with unequal ones.",
     "inference": "Clone {name} outside torch.inference_mode() before the call.",

@@ -48,7 +48,7 @@ class TabBar(Bar):
         """The current tab has brackets, and an empty one is faint."""
         line, self._ends = Text(), []
         for index, name in enumerate(self._names):
-            label = f"{index + 1}{' ' * (width >= 88)}{name if width >= 76 or index == current else name[:3]}"
+            label = f"{index + 1}{' ' * (width >= 80)}{name if width >= 72 or index == current else name[:3]}"
             line += styled(
                 (f"[{label}]", f"bold {ACCENT}") if index == current else (f" {label} ", "" if filled[index] else FAINT)
             )

@@ -31,7 +31,7 @@ class Position(NamedTuple):
 
 class ReaderPane(Pane):
     scope = "detail"
-    gutter = 2
+    margin_width = 2
 
     def __init__(self) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class ReaderPane(Pane):
 
     @property
     def text_width(self) -> int:
-        return max(10, self.columns - self.gutter - 1)
+        return max(10, self.columns - self.margin_width - 1)
 
     def heading(self) -> tuple[str, str]:
         count = len(self.page.lines)

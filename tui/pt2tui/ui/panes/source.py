@@ -42,7 +42,7 @@ class _SourcePage(Page):
 
 class SourcePane(ReaderPane):
     scope = "source"
-    gutter = 9
+    margin_width = 9
 
     def __init__(self, finder: SourceFinder) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class SourcePane(ReaderPane):
     def margin(self, spot: Spot) -> Text:
         page = self.page
         if spot.row or not isinstance(page, _SourcePage):
-            return styled(" " * self.gutter)
+            return styled(" " * self.margin_width)
         number = page.source.first_line + spot.line
         is_marked = spot.line == (self.cursor.line if self.is_active else page.start)
         return styled(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 from rich.text import Text
 
@@ -20,7 +21,7 @@ class AccuracyView(View):
         "changes a result. Calls of torch._dynamo.utils.same appear here too."
     )
     is_wide = True
-    facets = {"status": lambda check: check.status}
+    facets: ClassVar = {"status": lambda check: check.status}
 
     def roots(self) -> Sequence[Comparison]:
         return sorted(self.snapshot.comparisons, key=lambda check: OUTCOMES.index(check.status))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 
@@ -59,7 +59,7 @@ class CompilesView(View):
     title = "Compiles"
     empty = "Nothing has been compiled yet. Each function appears here as torch.compile or torch.export meets it."
     is_tree = True
-    facets = {"status": lambda item: _compile_of(item).status, "rank": lambda item: _compile_of(item).rank}
+    facets: ClassVar = {"status": lambda item: _compile_of(item).status, "rank": lambda item: _compile_of(item).rank}
 
     def roots(self) -> Sequence[Function]:
         return list(dict.fromkeys(compile.function for compile in self.snapshot.compiles))

@@ -1,6 +1,7 @@
 """The Findings tab."""
 
 from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 from rich.text import Text
 
@@ -24,7 +25,7 @@ class FindingsView(View):
         "appear here, worst first. Press 2 to see what was compiled."
     )
     is_wide = True
-    facets = {"kind": lambda finding: finding.kind, "severity": lambda finding: finding.severity}
+    facets: ClassVar = {"kind": lambda finding: finding.kind, "severity": lambda finding: finding.severity}
 
     def roots(self) -> Sequence[Finding]:
         return self.snapshot.findings

@@ -1,6 +1,7 @@
 """The Guards tab: every missed guard, of Dynamo and of the disk caches."""
 
 from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 from rich.text import Text
 
@@ -33,7 +34,7 @@ class GuardsView(View):
         "No guard has missed. A miss appears here when a function is compiled again, "
         "or when a disk cache has its graph and cannot use it."
     )
-    facets = {"rank": lambda item: compile_of(item).rank}
+    facets: ClassVar = {"rank": lambda item: compile_of(item).rank}
 
     def roots(self) -> Sequence[Item]:
         missed = {each for f in self.snapshot.findings if f.kind == "cache_guard_miss" for each in f.compiles}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
+from typing import ClassVar
 
 from rich.text import Text
 
@@ -28,7 +29,7 @@ class OnnxView(View):
         "for the graphs), or open a .sarif file of the older exporter. torch's own trace holds nothing about ONNX."
     )
     is_tree = True
-    facets = {"status": lambda node: node.status, "kind": lambda node: node.kind}
+    facets: ClassVar = {"status": lambda node: node.status, "kind": lambda node: node.kind}
 
     def __init__(self) -> None:
         self._failure: ExportNode | None = None

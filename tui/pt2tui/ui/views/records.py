@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import ClassVar
 
 import msgspec
 from rich.text import Text
@@ -53,7 +54,7 @@ class RecordsView(View):
     title = "Records"
     empty = "No records so far. Every record of the log appears here as it is written."
     is_wide = True
-    facets = {"kind": lambda record: record.kind, "compile": lambda record: record.compile_id, "rank": _rank}
+    facets: ClassVar = {"kind": lambda record: record.kind, "compile": lambda record: record.compile_id, "rank": _rank}
 
     def __init__(self, title: str | None = None, records: Sequence[Record] | None = None) -> None:
         self.title, self._records, self.is_stream = title or self.title, records, records is None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 
@@ -31,7 +31,7 @@ class TimelineView(View):
     title = "Timeline"
     empty = "Nothing has been compiled yet. Each compile appears here as a bar on the run's clock."
     is_tree = is_wide = True
-    facets = {"rank": lambda item: (item if isinstance(item, Compile) else item.compile).rank}
+    facets: ClassVar = {"rank": lambda item: (item if isinstance(item, Compile) else item.compile).rank}
 
     def __init__(self) -> None:
         self._start = self._end = 0.0

@@ -14,7 +14,8 @@ import torch
 
 import pt2tui
 
-module, folder = importlib.import_module(sys.argv[1]), Path(sys.argv[2])
+sys.path.insert(0, str(Path(sys.argv[1]).parent))
+module, folder = importlib.import_module(Path(sys.argv[1]).stem), Path(sys.argv[2])
 for name, scenario in inspect.getmembers(module, inspect.isfunction):
     if name.startswith("_") or scenario.__module__ != module.__name__ or name not in (sys.argv[3:] or [name]):
         continue
@@ -22,7 +23,7 @@ for name, scenario in inspect.getmembers(module, inspect.isfunction):
         log = folder / f"{name}.{'fixed' if any(arguments) else 'fault'}.log"
         torch._dynamo.reset()
         try:
-            with pt2tui.trace(log):
+            with pt2tui.trace(log, verbosity="debug" if name.endswith("_in_detail") else "info"):
                 scenario(*arguments)
         except Exception:
             log.with_suffix(".raised").write_text(traceback.format_exc())

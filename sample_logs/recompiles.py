@@ -1,0 +1,20 @@
+"""One function is compiled four times, for three different reasons."""
+
+import torch
+
+
+def pool(tokens, how):
+    if how == "mean":
+        return tokens.mean(0)
+    return tokens.amax(0)
+
+
+@torch.compile(backend="aot_eager")
+def encode(tokens, how):
+    return pool(tokens.tanh(), how)
+
+
+encode(torch.ones(12, 16), "mean")
+encode(torch.ones(20, 16), "mean")
+encode(torch.ones(20, 16, dtype=torch.bfloat16), "mean")
+encode(torch.ones(20, 16), "max")

@@ -1,0 +1,161 @@
+"""What the tracer writes about a real compile, and that the job never notices."""
+
+import json
+import os
+import stat
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from pt2tui import load
+from pt2tui.model.activity import peak_memory
+from tests.support import pt2tui, python_file, traced
+
+JOB = """
+    import json, sys, threading
+    import torch
+    from torch._dynamo.testing import CompileCounter
+
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph.code)
+        return graph
+
+    @torch.compile(backend=backend)
+    def step(x):
+        return x.sin() * 2
+
+    results = [step(torch.arange(float(size))).tolist() for size in (3, 5, 7)]
+    files = set()
+    sys.setprofile(lambda frame, event, arg: files.add(frame.f_code.co_filename))
+    step(torch.arange(9.0))
+    sys.setprofile(None)
+    ours = [name for name in (*files, *(thread.name for thread in threading.enumerate())) if "pt2tui" in name.split("/job")[-1]]
+    print(json.dumps([results, graphs, ours, torch.cuda.is_initialized()]))
+"""
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """Traced with a Python that has torch and cannot import pt2tui, as when pt2tui comes from pipx."""
+    folder = tmp_path_factory.mktemp("job")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "other"], check=True)
+    variables = {
+        "PYTHONPATH": sysconfig.get_path("purelib"),
+        "TORCH_TRACE": "stock",
+        "HF_TOKEN": "hunter2",
+        "OMP_NUM_THREADS": "1",
+    }
+    python_file(folder, JOB)
+    done = pt2tui("run", folder / "other/bin/python", "job.py", cwd=folder, env=os.environ | variables)
+    assert done.returncode == 0, done.stderr
+    return folder, done
+
+
+def test_results_graphs_and_compile_counts_are_the_same_without_it(job):
+    folder, done = job
+    plain = subprocess.run([sys.executable, "job.py"], cwd=folder, capture_output=True, text=True, check=True)
+    assert done.stdout == plain.stdout
+    _, graphs, ours, uses_cuda = json.loads(done.stdout)
+    assert (len(graphs), uses_cuda) == (2, False)
+    assert ours == [], "tracer code ran, or its thread lived, in a step that was already compiled"
+
+
+def test_it_ends_with_the_counts_the_worst_finding_and_the_command(job):
+    counts, worst, command = job[1].stderr.splitlines()[-3:]
+    assert "2 compiles" in counts
+    assert "x.size(0) changed from 3 to 5" in worst
+    assert command.endswith("pt2tui run.log")
+
+
+def test_the_log_is_private_and_holds_the_run_its_source_and_each_call(job):
+    log = job[0] / "run.log"
+    assert stat.S_IMODE(log.stat().st_mode) == 0o600
+    assert b"hunter2" not in log.read_bytes()
+    snapshot = load(log, strict=True)
+    [process] = snapshot.processes
+    assert (process.info.command[-1], process.info.env["OMP_NUM_THREADS"], process.ended) == ("job.py", "1", True)
+    assert process.source_text(str(job[0] / "job.py")) == (job[0] / "job.py").read_text()
+    assert snapshot.compiles[0].call_stack[-1].text.startswith("results = ")
+
+
+def test_a_torch_trace_of_the_users_keeps_working(job):
+    ours, stock = load(job[0] / "run.log"), load(job[0] / "stock")
+    assert [each.title for each in stock.findings] == [each.title for each in ours.findings] != []
+
+
+def test_no_source_and_an_uncaught_exception_with_its_chain(tmp_path):
+    program = """
+        import torch
+        SECRET = "the recipe"
+        torch.compile(lambda x: x + 1, backend="eager")(torch.ones(2))
+        try:
+            {}["loss"]
+        except KeyError as error:
+            raise ValueError("no loss") from error
+    """
+    done = traced(tmp_path, program, "--no-source", status=1)
+    assert "ValueError: no loss" in done.stderr
+    assert b"the recipe" not in (tmp_path / "run.log").read_bytes()
+    [finding] = load(tmp_path / "run.log").findings
+    assert (finding.kind, finding.location.line) == ("exception", 5)
+    assert finding.quote == "KeyError: 'loss'\n\nwhich led to ValueError: no loss"
+
+
+def test_trouble_in_mid_run_gives_one_warning_each_and_the_job_goes_on(tmp_path):
+    program = """
+        import os, resource, signal
+        import torch, torch._dynamo
+        import pt2tui
+
+        def compile_one(size):
+            print(torch.compile(lambda x: x + 1, backend="eager", dynamic=False)(torch.ones(size)).sum().item())
+
+        compile_one(1)
+        with pt2tui.trace("late.log"):
+            compile_one(2)
+
+        with pt2tui.trace("deleted.log"):
+            compile_one(3)
+            os.remove("deleted.log")
+            compile_one(4)
+
+        import torch.export._trace
+        moved = torch.export._trace.__dict__.pop("_export")
+        with pt2tui.trace("moved.log"):
+            compile_one(5)
+
+        torch.export._trace._export = moved
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        with pt2tui.trace("full.log"):
+            compile_one(6)
+            compile_one(7)
+    """
+    done = subprocess.run(
+        [sys.executable, python_file(tmp_path, program)], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout.split() == [f"{2.0 * size}" for size in range(1, 8)], done.stderr
+    warnings = [line for line in done.stderr.splitlines() if line.startswith("pt2tui: warning")]
+    assert len(warnings) == 3
+    for warning, words in zip(warnings, ("it was deleted", "torch.export._trace", "File too large"), strict=True):
+        assert words in warning
+    [late] = load(tmp_path / "late.log", strict=True).compiles
+    assert (str(late.id), late.location.place) == ("0/1", "job.py:6")
+    assert len(load(tmp_path / "moved.log").compiles) == 1
+
+
+@pytest.mark.cuda
+def test_a_cuda_compile_has_its_triton_code_and_its_peak_memory(tmp_path):
+    program = """
+        import torch
+        torch.compile(lambda x: x.sin() + 1)(torch.ones(1 << 20, device="cuda"))
+    """
+    traced(tmp_path, program, TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "cache"))
+    [compile] = load(tmp_path / "run.log", strict=True).compiles
+    assert compile.process.info.devices
+    assert peak_memory(compile)["cuda:0"] >= 4 << 20
+    assert "@triton.jit" in compile.of_kind("inductor_output_code")[0].payload()
