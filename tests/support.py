@@ -81,3 +81,10 @@ class Scenarios:
         """Whether the frame is on a line of this module that ends with `# here`."""
         lines = self.module.read_text().splitlines()
         return frame is not None and frame.file == str(self.module) and lines[frame.line - 1].endswith("# here")
+
+
+def many_ranks(folder, count, odd):
+    """The recorded ranks, copied under more names. The rank in a file's name outranks its records'."""
+    usual, unusual = (SAMPLES / f"ranks/dedicated_log_torch_trace_rank_{rank}.log" for rank in (0, 2))
+    for rank in range(count):
+        (folder / f"dedicated_log_torch_trace_rank_{rank}_x.log").symlink_to(unusual if rank == odd else usual)

@@ -10,7 +10,7 @@ def _in_a_new_run(function, *inputs, **options):
 
 
 def _head(x):
-    return x[:16]  # here
+    return x[:16].sin()  # here
 
 
 def guard_miss(fixed):

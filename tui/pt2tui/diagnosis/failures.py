@@ -74,10 +74,21 @@ def _stack(chain: Chain, compile: Compile | None) -> Stack:
             path = compile.process.full_path(match[1]) if compile else match[1]
             traced.append(() if user_frame(raised.stack) else (Frame(path, int(match[2]), match[3]),))
     # The user's code that torch called: a backend, a pass, or a model under non-strict export.
-    called = [raised.stack for raised in inner_first if _calls_back(raised.stack)]
+    called = [_down_to(cause, raised) for raised in inner_first if _calls_back(raised.stack)]
     if found := next((stack for stack in (*called[:1], *traced) if user_frame(stack)), None):
         return found if found[0] in outer[:1] else (*outer, *found)
-    return (*outer, *filter(None, [compile.definition if compile and compile.id else None])) or cause.stack
+    if compile is None:
+        return _down_to(cause, chain[0])
+    return (*outer, *filter(None, [compile.definition if compile.id else None]))
+
+
+def _down_to(cause: Raised, raised: Raised) -> Stack:
+    """A cause's traceback starts at the frame that caught it."""
+    if cause is raised or not user_frame(cause.stack):
+        return raised.stack
+    catcher = cause.stack[0].file, cause.stack[0].function
+    above = [at for at, frame in enumerate(raised.stack) if (frame.file, frame.function) == catcher]
+    return (*raised.stack[: above[-1] if above else None], *cause.stack)
 
 
 def _calls_back(stack: Stack) -> bool:

@@ -45,8 +45,9 @@ def _finding(function: Function, misses: list[Miss]) -> Finding:
     last, cause = misses[-1], misses[-1].cause
     compile, seconds = last.compile, lost_seconds(miss.compile for miss in misses)
     pin = pinned_by(misses)
-    repeats = len(misses) > 1 and not _is_flag(last) and len({miss.cause.before for miss in misses}) > 1
-    repeats |= len(misses) > 2 and not _is_flag(last)
+    # The same change twice is one more variant for each of two others. A third time, or a new value, is a pattern.
+    is_same_change = len(misses) == 2 and cause.before is not None and misses[0].cause.before == cause.before
+    repeats = len(misses) > 1 and not is_same_change and not _is_flag(last)
     is_normal = _is_flag(last) or (cause.kind == "size" and not pin) or (seconds or 0.0) < _REAL_TIME
     stack = (*compile.call_stack, *pin.stack) if pin else last.stack
     title = f"{compile.name} recompiled: {changes(misses)}"

@@ -8,13 +8,19 @@ from collections.abc import Iterable, Sequence
 from pt2tui.logs.inputs import STDIN
 
 
+def _nearest_folder(path: str) -> str:
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    return path
+
+
 class Waker:
     def __init__(self, paths: Sequence[str]) -> None:
         self.failure: str | None = None  # why there are no change events
         self._stop = threading.Event()
         self._heard, self._told = os.pipe()
         os.set_blocking(self._told, False)
-        folders = {os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path)) for path in paths}
+        folders = {_nearest_folder(os.path.abspath(path)) for path in paths if path != STDIN}
         self._stems = tuple(os.path.splitext(os.path.abspath(path))[0] for path in paths if path != STDIN)
         self._thread = threading.Thread(target=self._watch, args=(folders,), name="pt2tui-waker", daemon=True)
 

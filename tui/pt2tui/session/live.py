@@ -104,9 +104,15 @@ class LiveSession(Worker):
                 continue
             if self._strict:
                 refuse_damage(reading.run.skipped)
-            if (revision := reading.revision()) != shown or self._snapshot.progress is not None or was_behind:
+            if (
+                (revision := (reading.revision(), self._waker.failure)) != shown
+                or self._snapshot.progress is not None
+                or was_behind
+            ):
                 shown = revision
-                self._publish(reading.snapshot())
+                snapshot = reading.snapshot()
+                polling = [f"No change events, so polling: {self._waker.failure}"] if self._waker.failure else []
+                self._publish(replace(snapshot, notices=(*snapshot.notices, *polling)))
             self._waker.start()
             self._waker.wait(_POLL_SECONDS_WITHOUT_EVENTS if self._waker.failure else _POLL_SECONDS, reading.pipes)
 

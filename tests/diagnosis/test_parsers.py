@@ -1,0 +1,48 @@
+"""Text from a log is parsed, and whatever it holds, never run."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pt2tui.diagnosis.expressions import clauses
+from pt2tui.diagnosis.guards.causes import parse_failure
+from pt2tui.model.names import brief, plain
+
+
+def test_only_the_failing_clause_of_a_cache_guard_is_false():
+    found = clauses("2 <= L['t0'] <= 15 and (L['t0'] * L['t1']) % 4 == 0 and max(1, L['t2']) > 1", {"t0": 100, "t1": 3})
+    assert [(clause.text, clause.holds) for clause in found] == [
+        ("2 <= L['t0']", True),
+        ("L['t0'] <= 15", False),
+        ("L['t0'] * L['t1'] % 4 == 0", True),
+        ("max(1, L['t2']) > 1", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["open({path!r}, 'w')", "9 ** 9 ** 9 ** 9", "(" * 5000, "1 / 0", "'a' * 10 ** 12", "\0"]
+)
+def test_a_cache_guard_is_never_run(tmp_path, text):
+    found = clauses(text.format(path=str(tmp_path / "made")), {})
+    assert [clause.holds for clause in found] in ([], [None])
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_guard_that_fits_no_pattern_is_kept_as_torch_wrote_it():
+    [cause] = parse_failure("___check_something_new(L['x'], 7)").causes
+    assert (cause.kind, cause.words) == ("unknown", "___check_something_new(x, 7)")
+
+
+def test_a_hash_in_the_quoted_source_does_not_hide_the_line():
+    [frame] = parse_failure("tag == '#'  # if tag == '#':  # a note  # app/net.py:12 in forward").stack
+    assert (frame.place, frame.text) == ("net.py:12", "if tag == '#':  # a note")
+
+
+@given(st.text())
+def test_any_guard_text_has_a_cause(text):
+    assert parse_failure(text).causes
+
+
+def test_long_names_keep_their_two_ends():
+    name = plain("L['kwargs']['past_key_values'].self_attention_cache.layers[0].keys.size()[2]")
+    assert brief(name) == "past_key_values…layers[0].keys.size(2)"

@@ -1,0 +1,159 @@
+"""The installed command on a real terminal."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import sys
+import termios
+from contextlib import ExitStack, suppress
+
+import pyte
+import pytest
+
+from tests.support import PT2TUI, SAMPLES, python_file, wait_for
+
+LOG = SAMPLES / "recompiles.log"
+
+
+class Terminal:
+    def __init__(self, command, cwd, variables):
+        self.master, slave = pty.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+        inherited = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "COLORTERM")}
+        self.process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=cwd,
+            env=inherited | {"TERM": "xterm", **variables},
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
+        )
+        os.close(slave)
+        self.received, self._screen = b"", pyte.Screen(80, 24)
+        self._stream = pyte.ByteStream(self._screen)
+
+    def read(self, patience=0.0):
+        with suppress(OSError):  # the program has ended
+            while select.select([self.master], [], [], patience)[0] and (data := os.read(self.master, 1 << 16)):
+                self.received += data
+                self._stream.feed(data)
+        return "\n".join(self._screen.display)
+
+    def expect(self, words, keys=""):
+        os.write(self.master, keys.encode())
+        try:
+            wait_for(lambda: words in self.read(), seconds=120)
+        except AssertionError as error:
+            raise AssertionError(f"no {words!r} in:\n{self.read()}") from error
+
+    def end(self, keys="q"):
+        os.write(self.master, keys.encode())
+        wait_for(lambda: self.read() and self.process.poll() is not None)
+        self.read()
+        return self.process.returncode
+
+
+@pytest.fixture
+def start(tmp_path):
+    with ExitStack() as stack:
+
+        def start(*command, **variables):
+            terminal = Terminal(command, tmp_path, variables)
+            stack.callback(terminal.process.wait)
+            stack.callback(terminal.process.kill)
+            return terminal
+
+        yield start
+
+
+def test_watch_follows_a_job_that_is_writing(start, tmp_path):
+    program = """
+        import torch
+        step = torch.compile(lambda x: x + 1, backend="eager")
+        step(torch.ones(4))
+        input()
+        step(torch.ones(6))
+    """
+    terminal = start(PT2TUI, "watch", "run.log")
+    terminal.expect("Waiting for run.log")
+    command = [PT2TUI, "run", sys.executable, python_file(tmp_path, program)]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE) as job:
+        terminal.expect("● live  1 compile")
+        job.communicate(b"\n")
+    terminal.expect("x.size(0) changed from 4 to 6")
+    terminal.expect("step(torch.ones(6))")
+    terminal.expect("not running")
+    assert terminal.end() == 0
+
+
+def test_the_keyboard_works_while_the_log_comes_through_a_pipe(start):
+    terminal = start("sh", "-c", 'cat "$1" | "$0" watch -', PT2TUI, LOG)
+    terminal.expect("encode recompiled")
+    terminal.expect("Nearest variant", keys="3")
+    assert terminal.end("\x03") == 0
+
+
+def test_an_idle_screen_sends_nothing_and_a_hang_up_ends_it(start):
+    terminal = start(PT2TUI, LOG)
+    terminal.expect("not running")
+    terminal.read(patience=1)
+    sent = len(terminal.received)
+    terminal.read(patience=2.5)
+    assert len(terminal.received) == sent
+    assert not re.search(rb"[34]8;[25];", terminal.received), "it uses more than the 16 colours"
+    os.close(terminal.master)
+    assert terminal.process.wait(30) == 129
+
+
+def test_without_colour_or_unicode_the_cursor_still_shows(start):
+    terminal = start(PT2TUI, SAMPLES / "cache_guard_miss.log", NO_COLOR="1", LC_ALL="C")
+    terminal.expect("> ! recent missed the cache")
+    assert terminal.received.isascii()
+    assert not re.search(rb"\x1b\[(\d+;)*[349][0-7][;m]", terminal.received)
+
+
+def test_the_editor_gets_the_line_and_the_path_as_plain_arguments(start, tmp_path):
+    name = "-c $(touch made).py"
+    (tmp_path / name).write_text("pass\n" * 30)
+    (tmp_path / "job.out").write_text((SAMPLES / "console.txt").read_text().replace("/home/dev/app/train.py", name))
+    editor = f'{sys.executable} -c \'import sys; print(*sys.argv[1:], sep=chr(10), file=open("edited", "w"))\''
+    terminal = start(PT2TUI, "job.out", VISUAL=editor)
+    terminal.expect("14 ▲ pass")
+    terminal.expect("", keys="e")
+    wait_for(lambda: terminal.read() and (tmp_path / "edited").exists() and (tmp_path / "edited").read_text())
+    assert (tmp_path / "edited").read_text().splitlines() == ["+14", str(tmp_path / name)]
+    assert not (tmp_path / "made").exists()
+
+
+def test_an_editor_that_is_missing_leaves_the_screen_usable(start):
+    terminal = start(PT2TUI, "watch", LOG, "--source-root", SAMPLES, VISUAL="no-such-editor")
+    terminal.expect("encode recompiled")
+    terminal.expect("Cannot run the editor", keys="e")
+    terminal.expect("Nearest variant", keys="3")
+
+
+def test_run_watch_keeps_the_jobs_output_and_asks_before_stopping_it(start):
+    terminal = start(PT2TUI, "run", "--watch", "sh", "-c", "echo epoch one; exec sleep 600")
+    terminal.expect("● running")
+    terminal.expect("epoch one", keys="o")
+    terminal.expect("Stop it and quit?", keys="q")
+    terminal.expect("? help", keys="n")
+    assert terminal.end("qy") == -15
+
+
+def test_run_watch_ends_with_the_jobs_exit_code(start):
+    terminal = start(PT2TUI, "run", "--watch", "sh", "-c", "exit 3")
+    terminal.expect("exit 3")
+    assert terminal.end() == 3
+
+
+def test_a_file_that_is_no_log_gets_one_line(start, tmp_path):
+    (tmp_path / "weights.bin").write_bytes(bytes(range(256)) * 10)
+    terminal = start(PT2TUI, "weights.bin")
+    assert terminal.end("") == 2
+    assert b"weights.bin is binary data" in terminal.received
+    assert b"Traceback" not in terminal.received
