@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint wheel-check
+TORCH ?= 2.8
+TARGET ?= records
+SECONDS ?= 180
+
+.PHONY: demo test lint wheel-check test-torch bench fuzz samples screenshots
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -23,3 +27,20 @@ lint: $(READY)
 
 wheel-check: $(READY)
 	.ci/wheel-check
+
+test-torch:
+	tests/tracer/on-torch $(TORCH)
+
+bench: $(READY)
+	$(BIN)/python -m pip install --quiet tlparse transformers
+	$(BIN)/python -m benchmarks $(ONLY)
+
+fuzz: $(READY)
+	$(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python tests/fuzz.py $(TARGET) $(SECONDS)
+
+samples: $(READY)
+	$(BIN)/python sample_logs/record
+
+screenshots: $(READY)
+	$(BIN)/python docs/screenshots

@@ -51,7 +51,7 @@ def test_the_json_has_its_promised_keys():
     assert promised <= report["findings"][0].keys()
     assert {"file", "line", "function"} <= report["findings"][0]["location"].keys()
     assert {"label", "status", "location", "children"} <= report["exports"][0].keys()
-    assert re.search(r"Gate.*Linear.*addmm", json.dumps(report["exports"]))
+    assert re.search(r"main_graph.*Linear.*addmm.*Gemm", json.dumps(report["exports"]))
 
 
 @pytest.mark.parametrize("command", [["watch"], [], ["replay"]])

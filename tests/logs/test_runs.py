@@ -15,7 +15,9 @@ TRACE = (SAMPLES / "recompiles.log").read_bytes()
 
 def as_stock(data, hour):
     """What torch alone would have written, at another hour."""
-    return re.sub(rb"(?m)^(V\d{4}) \d\d", rb"\1 %02d" % hour, re.sub(rb'V.*"pt2tui\..*\n(\t.*\n)*', b"", data))
+    return re.sub(
+        rb"(?m)^(V\d{4}) \d\d", rb"\1 %02d" % hour, re.sub(rb'V.*"(pt2tui\.|chromium_event).*\n(\t.*\n)*', b"", data)
+    )
 
 
 def test_of_several_runs_the_newest_opens_and_the_others_can(tmp_path):

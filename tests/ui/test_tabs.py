@@ -24,7 +24,7 @@ async def test_the_first_screen_says_what_where_the_cost_and_the_fix():
 
 async def test_a_stack_is_walked_with_torchs_frames_folded():
     async with exploring(DEMO) as ui:
-        await ui.press("]", "]")
+        await ui.press("]")
         assert "loss = loss_of(" in ui.cursor_rows[-1]
         assert "frames of torch" in ui.screen
         await ui.press("t", "[")
@@ -98,8 +98,10 @@ async def test_diff_with_the_previous_variant_or_a_marked_artifact():
 
 
 async def test_settings_show_what_differs_from_the_first_compile(tmp_path):
-    head, limit, tail = LOG.read_text().rpartition('\\"recompile_limit\\": 8')
-    (tmp_path / "run.log").write_text(head + limit + "0" + tail)
+    head, metrics, tail = LOG.read_text().rpartition('{"compilation_metrics"')
+    (tmp_path / "run.log").write_text(
+        head + metrics + tail.replace('"recompile_limit\\": 8', '"recompile_limit\\": 80', 1)
+    )
     async with exploring(tmp_path / "run.log") as ui:
         await ui.type("2/settings")
         await ui.press("G")

@@ -132,6 +132,8 @@ class Process:
         return self.strings.get(name) or (name >= 0 and self.run.inherited_string(self, name)) or UNKNOWN_FILE
 
     def full_path(self, tail: str) -> str:
-        """The path that ends so: a guard's comment names its file by the last parts only."""
+        """The path that ends so: a guard's comment names its file by its end only, which may start in mid-word."""
         known = [*self.source_copies.copy(), *self.strings.copy().values()]
-        return next((path for path in known if path == tail or path.endswith(("/" + tail, "\\" + tail))), tail)
+        ending = [path for path in known if path.endswith(tail)]
+        whole = (path for path in ending if path[-len(tail) - 1 : -len(tail)] in ("", "/", "\\"))
+        return next(whole, ending[0] if ending and "/" in tail else tail)

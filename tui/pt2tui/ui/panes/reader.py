@@ -192,6 +192,6 @@ class ReaderPane(Pane):
         """To the next line that names a place in the source."""
         at, count, shown = self.cursor.line, len(self.page.lines), self.frame
         for index in islice(range(at + 1, count) if direction > 0 else range(at - 1, -1, -1), 5000):
-            if isinstance(target := self.page.target(index), Frame) and (target != shown or at):
+            if isinstance(target := self.page.target(index), Frame) and target != shown:
                 self.cursor = Spot(index)
                 return

@@ -1,0 +1,48 @@
+"""What the tracer costs the job."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+from benchmarks.inputs import HERE, PT2TUI
+
+_TIME_A_START = """
+import subprocess, sys, time
+times = []
+for _ in range(60):
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "pass"])
+    times.append(time.perf_counter() - started)
+print(min(times))
+"""
+
+
+def printed(*arguments, traced):
+    """The number that a program prints, under our tracer or under stock TORCH_TRACE."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*([PT2TUI, "run"] if traced else []), sys.executable, *arguments]
+        environment = os.environ | ({} if traced else {"TORCH_TRACE": folder})
+        return float(subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True).stdout)
+
+
+def compile_time():
+    # Without Inductor's C++ compiler, which would hide the tracer's share.
+    pairs = [
+        [printed(HERE / "programs/llama.py", "aot_eager", traced=each) for each in (True, False)] for _ in range(5)
+    ]
+    ours, stock = map(statistics.median, zip(*pairs, strict=True))
+    yield "compiling a small Llama", f"{ours / stock:.3f}× TORCH_TRACE ({ours:.1f} s, {stock:.1f} s)"
+
+
+def step():
+    yield "a step of a compiled model", f"{printed(HERE / 'programs/step.py', traced=True):.0f} calls into the tracer"
+
+
+def python_start():
+    ours, plain = (printed("-c", _TIME_A_START, traced=each) for each in (True, False))
+    yield (
+        "starting a Python that never imports torch",
+        f"{ours / plain:.2f}× ({ours * 1000:.1f} ms, {plain * 1000:.1f} ms)",
+    )
