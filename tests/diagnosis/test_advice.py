@@ -11,6 +11,9 @@ from tests.support import Scenarios
 # module, scenario, kind, severity, words of the title, words of the fix
 PROVEN = [
     ("tensors", "first_new_size", "recompile", "info", "x.size(0) changed from 4 to 6", "maybe_mark_dynamic(x, 0)"),
+    ("tensors", "all_sizes_dynamic", "recompile", "info", "x.size(0) changed from 4 to 6", "dynamic=True"),
+    ("tensors", "first_size_one", "recompile", "info", "x.size(0) changed from 1 to 4", "pad x to at least 2"),
+    ("values", "keyword_arguments", "recompile", "info", "another set of arguments", "same arguments"),
     ("tensors", "static_sizes", "recompile", "warning", "x.size(0) keeps changing: 4, 5, 6, 7", "dynamic=False"),
     ("tensors", "unrolled_loop", "recompile", "warning", "frames.size(0) keeps changing", "body of the loop"),
     ("tensors", "pinned_and_padded", "recompile", "warning", "frames.size(0) keeps changing", "pad the input"),
@@ -106,6 +109,16 @@ def test_a_finite_mix_says_which_limit_is_enough(recorded):
     assert "3 ranks of x × 3 modes" in finding.title
     assert "recompile_limit = 9" in finding.fix
     assert "recompile_limit" not in [each.kind for each in scenarios.load("mode_mix", "fixed").findings]
+
+
+def test_a_compiled_optimizer_recompiles_for_its_rate_and_its_own_breaks_are_normal(recorded):
+    scenarios = recorded("values")
+    recompile, *breaks = scenarios.load("learning_rate").findings
+    assert recompile.title == "Adam.step recompiled: self.param_groups[0]['lr'] changed from 0.0333333 to 0.0466667"
+    assert "lr=torch.tensor" in recompile.fix
+    assert scenarios.is_marked(recompile.location)
+    assert {(each.kind, each.severity, each.fix) for each in breaks} == {("graph_break", "info", None)}
+    assert {each.kind for each in scenarios.load("learning_rate", "fixed").findings} == {"graph_break"}
 
 
 def test_it_warns_before_the_limit(recorded):

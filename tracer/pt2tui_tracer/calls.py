@@ -27,19 +27,19 @@ def note_compile(context: Mapping[str, Any]) -> None:
         frame = frame.f_back
     if frame is None:
         return  # a backward pass, compiled later under the id of its forward
-    code, module = frame.f_locals["code"], _module_in(frame.f_locals.get("locals") or {})
+    code, owner = frame.f_locals["code"], _owner_in(frame.f_locals.get("locals") or {})
     while frame.f_back is not None and _is_converting(frame):
         frame = frame.f_back
     function = stacks.frame(code.co_filename, code.co_firstlineno, code.co_name)
-    records.emit("pt2tui.call", {"stack": stacks.stack(frame), "function": function, "module": module}, context)
+    records.emit("pt2tui.call", {"stack": stacks.stack(frame), "function": function, "owner": owner}, context)
 
 
-def _module_in(variables: Mapping[str, Any]) -> str | None:
-    """The class of the model whose method it is. torch wraps its own layers in a function that calls `fn`."""
-    owners = (variables.get(name) for name in ("self", "fn"))
-    return next(
-        (type(owner).__name__ for owner in owners if issubclass(type(owner), sys.modules["torch"].nn.Module)), None
-    )
+def _owner_in(variables: Mapping[str, Any]) -> str | None:
+    """The class of the model or optimizer whose method it is. Decorators have it in `args`, and torch's in `fn`."""
+    torch, args = sys.modules["torch"], variables.get("args")
+    candidates = variables.get("self"), variables.get("fn"), args[0] if type(args) is tuple and args else None
+    kinds = (type(each) for each in candidates)
+    return next((kind.__name__ for kind in kinds if issubclass(kind, (torch.nn.Module, torch.optim.Optimizer))), None)
 
 
 def _is_converting(frame: FrameType) -> bool:

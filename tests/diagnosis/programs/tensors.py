@@ -184,3 +184,16 @@ def one_cause_in_many_layers():
 
     for length in (4, 6):
         attend([{"keys": torch.ones(2, length)} for _ in range(12)])  # here
+
+
+def all_sizes_dynamic(fixed):
+    double = compiled(_double, dynamic=fixed or None)
+    for rows in (4, 6):
+        double(torch.ones(rows, 3))  # here
+
+
+def first_size_one(fixed):
+    double = compiled(_double, dynamic=True)
+    for rows in (1, 4):
+        x = torch.ones(rows, 3)
+        double(pad(x, (0, 0, 0, max(0, 2 - rows))) if fixed else x)  # here

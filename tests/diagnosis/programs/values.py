@@ -178,3 +178,23 @@ def flag():
 
     for training in (True, False, True, False):
         step(torch.ones(4), training)
+
+
+def keyword_arguments(fixed):
+    @compiled
+    def wrapper(*args, **kwargs):
+        return torch.add(*args, **kwargs)
+
+    wrapper(torch.ones(4), torch.ones(4), **({"alpha": 1} if fixed else {}))
+    wrapper(torch.ones(4), torch.ones(4), alpha=1)  # here
+
+
+def learning_rate(fixed):
+    weight = nn.Parameter(torch.ones(4))
+    weight.grad = torch.ones(4)
+    optimizer = torch.optim.Adam([weight], lr=torch.tensor(0.1) if fixed else 0.1)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer)
+    update = compiled(lambda: optimizer.step())  # here
+    for _ in range(2):
+        update()
+        schedule.step()

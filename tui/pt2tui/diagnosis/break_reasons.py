@@ -5,10 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pt2tui.model.breaks import Reason
+from pt2tui.model.stacks import Stack
 
 BRANCH_FIX = "Compute both sides and choose with torch.where, or put them in torch.cond."
 _OUTSIDE = "Call it outside the compiled code, and pass the result in."
 _WHEN_EAGER = "guard it with `if not torch.compiler.is_compiling():`"
+_BY_DESIGN = ("torch.optim.", "torch.nn.parallel.", "torch.distributed.fsdp.")
 _BUILTIN = re.compile(r"builtin operator `(\w{1,100})`|^builtin: (\w{1,100})")
 _SKIPPED = re.compile(r"module: ([\w.]{1,200}), qualname: ([\w.<>]{1,200})")
 _OPERATOR = re.compile(r"aten\.(\w{1,100})")
@@ -21,6 +23,16 @@ class Explained(NamedTuple):
     fix: str | None = None
     is_deliberate: bool = False
     is_data_dependent: bool = False
+
+
+def by_design(subject: str) -> Explained:
+    why = "torch splits the graph in its own optimizers and distributed wrappers, and there is nothing to change."
+    return Explained(f"{subject}, inside torch", why, is_deliberate=True)
+
+
+def is_in_torchs_wrappers(stack: Stack) -> bool:
+    path = stack[-1].file.replace("\\", "/").replace("/", ".") if stack and not stack[-1].is_user else ""
+    return any(package in path for package in _BY_DESIGN)
 
 
 @lru_cache(maxsize=1024)
@@ -41,6 +53,8 @@ def explain_break(reason: Reason) -> Explained:
         return Explained("torch._dynamo.graph_break()", "It was asked for.", is_deliberate=True)
     if skipped := _SKIPPED.search(context):
         name = f"{skipped[1]}.{skipped[2]}"
+        if name.startswith(_BY_DESIGN):
+            return by_design(f"{skipped[2]}()")
         return Explained(f"a call of {name}()", f"Dynamo does not trace into {name}.", _OUTSIDE)
     if builtin:
         return Explained(f"{builtin[1] or builtin[2]}()", explanation)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pt2tui.diagnosis.break_reasons import explain_break
+from pt2tui.diagnosis.break_reasons import by_design, explain_break, is_in_torchs_wrappers
 from pt2tui.diagnosis.finding import Finding, about, lost_seconds
 from pt2tui.diagnosis.guards.misses import Miss
 from pt2tui.diagnosis.guards.wording import series, values_seen
@@ -92,6 +92,8 @@ def _located(occurrences: Sequence[Occurrence], resumed: Sequence[Compile]) -> I
 def _finding(group: _Group) -> Finding:
     first = max((found for _, found in group.occurrences), key=lambda found: len(found.stack))
     explained = explain_break(first.reason)
+    if is_in_torchs_wrappers(first.stack) and not explained.is_data_dependent:
+        explained = by_design(explained.subject.removesuffix(", inside torch"))
     compiles = list(dict.fromkeys(compile for compile, _ in group.occurrences))
     frames = len({compile.function for compile in compiles})
     skipped = dict.fromkeys(

@@ -13,6 +13,7 @@ from pt2tui.diagnosis.guards.misses import Miss
 from pt2tui.diagnosis.guards.wording import change
 from pt2tui.model.compiles import Compile
 from pt2tui.model.inputs import tensor_inputs
+from pt2tui.model.names import brief
 from pt2tui.model.process import Process
 from pt2tui.model.stacks import Frame
 from pt2tui.model.symbols import symbols
@@ -162,7 +163,7 @@ def _divergence(minority: list[Profile], majority: list[Profile], position: int)
         kind="rank_divergence",
         severity="warning",
         title=f"{who.capitalize()} {what}",
-        detail=f"Up to {step.behaviour.label}, {who} compiled as {others} did. {risk}",
+        detail=f"Before {step.behaviour.label}, {who} compiled as {others} did. {risk}",
         location=step.location,
         stack=tuple(filter(None, [step.location])),
         compile_ids=tuple(filter(None, [step.id])),
@@ -197,7 +198,7 @@ def _difference(own: Step | None, theirs: Step | None) -> tuple[str, str]:
         return _collectives(one, other), f"{lists} Collectives that don't pair up hang the job."
     for (name, shape), (_, usual) in zip(one.inputs, other.inputs, strict=False):
         if shape != usual:
-            return f"compiled {one.label} for {name} {shape}, and the others for {usual}", waiting
+            return f"compiled {one.label} for {brief(name)} {shape}, and the others for {usual}", waiting
     if one.graph != other.graph or one.inputs != other.inputs:
         return f"traced another graph for {one.label}", "Its code took another path than theirs."
     return f"had a cache {one.cache or 'without a result'} in {one.label}, and the others a {other.cache}", waiting

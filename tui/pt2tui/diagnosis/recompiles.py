@@ -54,7 +54,7 @@ def _finding(function: Function, misses: list[Miss]) -> Finding:
     sentences = [_what_happened(misses)]
     if pin:
         sentences.append(f"Dynamo made {subject_of(cause, compile)} dynamic, but this line pins it to one value.")
-    elif cause.kind == "size" and not repeats and cause.note != "parameter":
+    elif cause.kind == "size" and len(misses) == 1 and cause.note != "parameter":
         sentences.append("One recompile for a size is normal: by default, Dynamo then makes that size dynamic.")
     elif cause.note == "inductor":
         sentences.append("Inductor added this bound, not your code: it picks its kernels by size.")

@@ -47,7 +47,7 @@ class ExportCall(msgspec.Struct):
 class _Call(msgspec.Struct):
     stack: Stack | None = None
     function: Frame | None = None
-    module: str | None = None
+    owner: str | None = None
 
 
 class _Stacked(msgspec.Struct):
@@ -142,10 +142,10 @@ class Compile:
             return "compiled autograd"
         resumes, call, definition = self.resumes, self.memo(Compile._traced_call), self.definition
         name = resumes[0] if resumes else self.function_name or f"frame {self.id.frame}"
-        if call and call.module:
-            name = call.module if name in _WRAPPERS else f"{call.module}.{name}"
+        if call and call.owner:
+            name = call.owner if name in _WRAPPERS else f"{call.owner}.{name}"
         elif name in _WRAPPERS and definition and not definition.is_project:
-            name = "the model"
+            name = "the optimizer" if "optim" in definition.file else "the model"
         return f"{name} after line {resumes[1]}" if resumes else name
 
     @property
@@ -159,9 +159,12 @@ class Compile:
 
     @property
     def location(self) -> Frame | None:
-        """The function's definition; the call instead, when what was compiled is a wrapper of torch's."""
+        """The function's definition; the call instead, when what was compiled is a library's wrapper."""
         definition = self.definition
-        return definition if definition and definition.is_user else user_frame(self.call_stack) or definition
+        is_telling = definition and (
+            definition.is_project or (definition.is_user and definition.function not in _WRAPPERS)
+        )
+        return definition if is_telling else user_frame(self.call_stack) or definition
 
     def _find_call_stack(self) -> Stack:
         if self.export and self.export.stack:

@@ -54,7 +54,8 @@ _INTERNAL = re.compile(
     r"|/[Ll]ib(?:64)?/python3\.?\d{0,3}t?/(?!site-packages|dist-packages)|/Lib/(?!site-packages)"
     # A guard's comment names torch's files from inside the package.
     r"|^(?:_dynamo|_inductor|_functorch|_subclasses|_refs|_prims|_prims_common|_decomp|_export|_library"
-    r"|_higher_order_ops|fx/experimental|nn/modules|nn/parallel)/|^(?:_meta_registrations|_ops|_tensor|nn/functional)\.py"
+    r"|_higher_order_ops|fx/experimental|nn/modules|nn/parallel)/|^optim/(?:adamw?|sgd|optimizer)\.py"
+    r"|^(?:_meta_registrations|_ops|_tensor|nn/functional)\.py"
 )
 _TYPED_IN = ("<stdin>", "<ipython-input", "<python-input", "<console>")
 _FRAME_LINE = re.compile(r'\s{0,200}File "([^"\n]{1,4096})", line (\d{1,9})(?:, in (.{1,500}))?\s{0,200}$')

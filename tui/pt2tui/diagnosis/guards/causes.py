@@ -11,10 +11,12 @@ from pt2tui.model.traits import STATE_NAMES
 
 Kind = Literal[
     "size", "stride", "dtype", "device", "rank", "requires_grad", "dispatch", "marking", "shape", "alias",
-    "value", "length", "keys", "attribute", "type", "identity", "hooks", "state", "backend", "unknown",
+    "arguments", "value", "length", "keys", "attribute", "type", "identity", "hooks", "state", "backend", "unknown",
 ]  # fmt: skip
 # These arrive with a call, so the line to look at is the call.
-OF_TENSORS = frozenset({"size", "stride", "dtype", "device", "rank", "requires_grad", "dispatch", "marking", "alias"})
+OF_THE_CALL = frozenset(
+    {"size", "stride", "dtype", "device", "rank", "requires_grad", "dispatch", "marking", "alias", "arguments"}
+)
 _LONGEST = 2000
 
 
@@ -70,6 +72,8 @@ def _dispatch(name: str, before: str, after: str) -> Cause:
 
 
 def _key(container: str, key: str, had_it: bool) -> Cause:
+    if container == "kwargs":
+        return _keys(container)
     if container.endswith(".__dict__"):
         return _attribute(container.removesuffix(".__dict__"), key, had_it)
     return Cause("keys", container, words=f"{container} {'no longer has' if had_it else 'now has'} the key {key}")
@@ -86,9 +90,42 @@ def _class(text: str) -> str:
     return text.rpartition(".")[2]
 
 
+def _length(name: str, old: str) -> Cause:
+    if name in ("args", "kwargs"):
+        return _keys(name)
+    return Cause("length", f"len({name})", old)
+
+
 def _missing(source: str) -> Cause:
     container = source[: source.rfind("[")] if source.endswith("]") else source
+    if container in ("args", "kwargs"):
+        return _keys(container)
     return Cause("keys", container, words=f"{source} no longer exists")
+
+
+def _index(text: str) -> str:
+    return str(ord(text)) if len(text) == 1 and not text.isdigit() else text or "0"
+
+
+def _alias(names: list[str]) -> Cause:
+    return Cause(
+        "alias", names[0] or "two inputs", words=f"{' and '.join(names[:3]) or 'two inputs'} are now one tensor"
+    )
+
+
+def _another(name: str) -> Cause:
+    name = name.removesuffix(".__code__")
+    return Cause("identity", name, words=f"{name} is another object")
+
+
+def _keys(name: str) -> Cause:
+    if name in ("args", "kwargs"):
+        return Cause("arguments", "the arguments", words="it was called with another set of arguments")
+    return Cause("keys", name, words=f"the keys of {name} changed")
+
+
+def _layout() -> Cause:
+    return Cause("dispatch", "a tensor subclass", words="a tensor subclass has another layout or placement")
 
 
 _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
@@ -142,8 +179,8 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
     (r"(?:Key|Index)Error on (.*)", _missing),
     (r"getattr failed on source (.*)\.(\w+)", lambda name, key: _attribute(name, key, True)),
     (rf"list\((?:dict\.keys\({_NAME}\)|{_NAME}\.keys\(\))\).* == .*", lambda one, other: _keys(one or other)),
-    (rf"(?:len|___tuple_iterator_len)\({_NAME}\) [=!]= (\d+)", lambda name, old: Cause("length", f"len({name})", old)),
-    (r"not ([^ ]+)", lambda name: Cause("length", f"len({name})", "0")),
+    (rf"(?:len|___tuple_iterator_len)\({_NAME}\) [=!]= (\d+)", _length),
+    (r"not ([^ ]+)", lambda name: _length(name, "0")),
     (r"([^ ]+) is None", lambda name: Cause("type", name, "None")),
     (r"([^ ]+) is not None", lambda name: Cause("type", name, None, "None")),
     (
@@ -156,29 +193,6 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
     (r"(?:__dtensor_spec_|___check_metadata_).*", lambda: _layout()),
 ]
 _COMPILED = [(re.compile(pattern), make) for pattern, make in _PATTERNS]
-
-
-def _index(text: str) -> str:
-    return str(ord(text)) if len(text) == 1 and not text.isdigit() else text or "0"
-
-
-def _alias(names: list[str]) -> Cause:
-    return Cause(
-        "alias", names[0] or "two inputs", words=f"{' and '.join(names[:3]) or 'two inputs'} are now one tensor"
-    )
-
-
-def _another(name: str) -> Cause:
-    name = name.removesuffix(".__code__")
-    return Cause("identity", name, words=f"{name} is another object")
-
-
-def _keys(name: str) -> Cause:
-    return Cause("keys", name, words=f"the keys of {name} changed")
-
-
-def _layout() -> Cause:
-    return Cause("dispatch", "a tensor subclass", words="a tensor subclass has another layout or placement")
 
 
 @lru_cache(maxsize=8192)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pt2tui.diagnosis.guards.causes import OF_TENSORS, Cause, Failure, parse_failure
+from pt2tui.diagnosis.guards.causes import OF_THE_CALL, Cause, Failure, parse_failure
 from pt2tui.logs.records import Record
 from pt2tui.model.compiles import Compile, Function
 from pt2tui.model.stacks import Frame, Stack, user_frame
@@ -42,7 +42,7 @@ class Miss(NamedTuple):
         """Down to the line that reads the value. For what merely arrived with the call, down to the call."""
         compile, cause = self.compile, self.cause
         arrived = (
-            cause.kind in OF_TENSORS or cause.kind in ("state", "backend") or (cause.kind == "shape" and cause.note)
+            cause.kind in OF_THE_CALL or cause.kind in ("state", "backend") or (cause.kind == "shape" and cause.note)
         )
         if user_frame(self.failure.stack) and not arrived:
             resolve = compile.process.full_path

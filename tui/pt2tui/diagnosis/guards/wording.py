@@ -10,6 +10,7 @@ from pt2tui.model.names import brief
 from pt2tui.text import shorten
 
 _STACK_SLOT = re.compile(r"\b___stack\d{1,9}")
+_LONG_FLOAT = re.compile(r"-?\d{1,20}\.\d{9,30}(?:e-?\d{1,3})?")
 _VALUE_WIDTH = 24
 
 
@@ -70,8 +71,10 @@ def changes(misses: Sequence[Miss]) -> str:
     values = values_seen(misses) if len(misses) > 1 else []
     if len(values) < 3:
         return change(misses[0] if values else misses[-1])
+    if len(misses) == 2 and misses[0].cause.before == misses[1].cause.before:
+        return f"{change(misses[0])}, and to {values[-1]}"
     return f"{subject_of(misses[0].cause, misses[0].compile)} keeps changing: {series(values)}"
 
 
 def _value(text: str) -> str:
-    return shorten(text, _VALUE_WIDTH)
+    return f"{float(text):.6g}" if _LONG_FLOAT.fullmatch(text) else shorten(text, _VALUE_WIDTH)
