@@ -121,6 +121,12 @@ def test_a_compiled_optimizer_recompiles_for_its_rate_and_its_own_breaks_are_nor
     assert {each.kind for each in scenarios.load("learning_rate", "fixed").findings} == {"graph_break"}
 
 
+def test_each_further_capture_of_compiled_autograd_is_accounted_for(recorded):
+    [finding] = [each for each in recorded("tensors").load("compiled_autograd").findings if each.kind == "recompile"]
+    assert (finding.count, finding.compile_ids[0], finding.seconds > 0) == (1, "!1", True)
+    assert recorded("tensors").is_marked(finding.location)
+
+
 def test_it_warns_before_the_limit(recorded):
     [finding] = recorded("values").load("counter_heading_for_the_limit").findings
     assert "6 variants and the recompile limit is 8" in finding.detail

@@ -33,7 +33,8 @@ JOB = """
     sys.setprofile(lambda frame, event, arg: files.add(frame.f_code.co_filename))
     step(torch.arange(9.0))
     sys.setprofile(None)
-    ours = [name for name in (*files, *(thread.name for thread in threading.enumerate())) if "pt2tui" in name.split("/job")[-1]]
+    names = (*files, *(thread.name for thread in threading.enumerate()))
+    ours = [name for name in names if "pt2tui" in name.split("/job")[-1]]
     print(json.dumps([results, graphs, ours, torch.cuda.is_initialized()]))
 """
 

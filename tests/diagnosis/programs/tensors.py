@@ -197,3 +197,10 @@ def first_size_one(fixed):
     for rows in (1, 4):
         x = torch.ones(rows, 3)
         double(pad(x, (0, 0, 0, max(0, 2 - rows))) if fixed else x)  # here
+
+
+def compiled_autograd():
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        backward = compiled(lambda loss: loss.backward())  # here
+        for function in (torch.sin, torch.exp):
+            backward(function(torch.ones(4, requires_grad=True)).sum())

@@ -1,5 +1,6 @@
 """The `pt2tui` command: finds the subcommand and turns bad input into one line."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -40,6 +41,9 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A log becomes many objects and no garbage. Collecting, also at exit, would walk them all for nothing.
+        gc.disable()
+        ctx.call_on_close(gc.freeze)
         try:
             return super().invoke(ctx)
         except InputError as error:

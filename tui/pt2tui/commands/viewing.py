@@ -47,6 +47,7 @@ def view(session: Worker, finder: SourceFinder | None = None, job: "CapturedJob 
     # Records are many and live long. Walking them all for garbage would show as a stutter.
     gc.freeze()
     gc.set_threshold(50_000, 20, 1000)
+    gc.enable()
     _on_hang_up(job.hang_up if job else lambda: None)
     app = Explorer(session, finder, job)
     with closing(session):

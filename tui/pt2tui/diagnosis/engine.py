@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pt2tui.diagnosis import ranks
 from pt2tui.diagnosis.accuracy import accuracy_findings
+from pt2tui.diagnosis.autograd import recapture_findings
 from pt2tui.diagnosis.caches import cache_findings
 from pt2tui.diagnosis.cudagraphs import cudagraph_findings
 from pt2tui.diagnosis.endings import crash_findings, failure_kind, unfinished_findings
@@ -75,7 +76,7 @@ class Diagnosis:
             findings += recompile_findings(function, [miss for miss in aftermath if miss.compile.function is function])
         failed = {compile: finding for part in parts for compile, finding in part.failed.items()}
         findings += [*crash_findings(process, failed), *failed.values(), *unfinished_findings(process)]
-        findings += [*self._of_exports(process), *accuracy_findings(process)]
+        findings += [*self._of_exports(process), *accuracy_findings(process), *recapture_findings(process)]
         misses = {miss.compile: miss for part in parts for miss in part.misses} if compare else {}
         return Examined(process.rank, within_a_process(findings), ranks.profile(process, misses) if compare else None)
 

@@ -46,6 +46,9 @@ class Source(Protocol):
     def payload(self, record: "Record") -> bytes:
         """The record's payload, without the leading tabs; empty when it has none. Raises BadRecord."""
 
+    def payload_part(self, record: "Record", start: int, size: int) -> bytes:
+        """About `size` bytes of a payload, unchecked; a negative `start` counts from its end. Raises BadRecord."""
+
     def line_number(self, record: "Record") -> int | None:
         """The line on which the record starts. It may have to count, so ask only for display."""
 

@@ -59,7 +59,7 @@ class Salvage:
         line_end = data.find(b"\n") if b"\n" in data else len(data)
         kind, rank, compile_id, attempt, stated = envelopes.read_envelope(data[start:line_end])
         size, is_whole = (0, True) if stated is None else _measure(data[line_end + 1 :], stated, kind)
-        time, pid = second + float(prefix[2]), envelopes.process_id(prefix[3])
+        time, pid = second + int(prefix[2][1:]) / 10 ** (len(prefix[2]) - 1), envelopes.process_id(prefix[3])
         where = base + start, line_end - start, size
         record = Record(self._source, *where, intern(kind), time, pid, rank, compile_id, attempt)
         return record, line_end + 1 + size, is_whole

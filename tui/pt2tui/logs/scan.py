@@ -15,8 +15,10 @@ from pt2tui.logs.records import Batch, CompileId, Record
 from pt2tui.logs.salvage import Salvage
 from pt2tui.logs.sources import TraceSource
 
-_HEAD = re.compile(rb'V(\d{4} \d\d:\d\d:\d\d)(\.\d{6}) ([^{\n]{1,1024}\{"(?:artifact": \{"name": ")?[^"\n]{1,200}")')
-_HEAD_PARTS = re.compile(rb'((\d{1,20}) [^\t]+:\d{1,9}\] )\{"(artifact": \{"name": ")?([\w.:/ -]+)"')
+_STAMP = re.compile(rb"V\d{4} \d\d:\d\d:\d\d\.")
+_TIME_SIZE = len(b"V0101 00:00:00.000000")
+_HEAD = re.compile(rb' [^{\n]{1,1024}\{"(?:artifact": \{"name": ")?[^"\n]{1,200}"')
+_HEAD_PARTS = re.compile(rb'( (\d{1,20}) [^\t]+:\d{1,9}\] )\{"(artifact": \{"name": ")?([\w.:/ -]+)"')
 _NUMBER = rb"(?:(\d{1,18})|null)"
 _TAIL = re.compile(
     rb'\}(?:, "rank": %b)?(?:, "compiled_autograd_id": %b)?(?:, "frame_id": %b)?(?:, "frame_compile_id": %b)?'
@@ -25,6 +27,7 @@ _TAIL = re.compile(
 _CHECKSUM_END = 34  # 32 digits, a quote and a brace
 _LONGEST_TAIL = 256
 _NEWLINE, _TAB, _QUOTE, _BRACE, _V = b'\n\t"}V'
+_Layout = tuple[tuple[int, str, int], tuple[int | None, CompileId | None, int, bool]]
 _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -37,7 +40,7 @@ def _head(text: bytes) -> tuple[int, str, int] | None:
     kind = intern(match[4].decode())
     if not match[3] and (kind in envelopes.CONTEXT_KEYS or kind in ("artifact", "stack")):
         return None
-    return envelopes.process_id(match[2]), kind, len(b"V0101 00:00:00.000000 ") + len(match[1])
+    return envelopes.process_id(match[2]), kind, _TIME_SIZE + len(match[1])
 
 
 @lru_cache(maxsize=4096)
@@ -63,9 +66,10 @@ class Scanner:
             self._salvage.read(data, base, batch)
             return batch
         check = check or 0 in data or len(data) > limits.LINE
-        source, salvage, append = self._source, self._salvage, batch.records.append
-        find, rfind, match_head = data.find, data.rfind, _HEAD.match
-        last_stamp, second = b"", None
+        source, append, find, rfind = self._source, batch.records.append, data.find, data.rfind
+        # What lies between a line's time and its checksum repeats, above all for the events of phases.
+        layouts: dict[bytes, _Layout | None] = {}
+        stamp, second = b"", None
         start, size = 0, len(data)
         while start < size:
             line_end = find(_NEWLINE, start)
@@ -76,31 +80,35 @@ class Scanner:
             if end < 0:
                 end = size
 
-            head = tail = None
-            if match := match_head(data, start):
-                stamp, fraction, head_text = match.groups()
-                if stamp != last_stamp:
-                    last_stamp, second = stamp, self._clock.seconds(stamp)
-                head = _head(head_text)
-                tail_start = rfind(_BRACE, start, line_end - 1)
-                if line_end - tail_start < _LONGEST_TAIL:
-                    tail_end = line_end - _CHECKSUM_END if data[line_end - 2] == _QUOTE else line_end
-                    tail = _tail(data[tail_start:tail_end])
-            if head and tail and second is not None:
-                pid, kind, json_start = head
-                rank, compile_id, attempt, has_payload = tail
+            middle, middle_end = start + _TIME_SIZE, line_end - _CHECKSUM_END
+            if data[line_end - 2] != _QUOTE or line_end - start > _LONGEST_TAIL:
+                tail_end = middle_end if data[line_end - 2] == _QUOTE else line_end
+                layout = _layout(data, middle, rfind(_BRACE, start, line_end - 1), tail_end)
+            elif (layout := layouts.get(text := data[middle:middle_end])) is None:
+                layout = layouts[text] = _layout(data, middle, rfind(_BRACE, start, line_end - 1), middle_end)
+            if (now := data[start : start + 15]) != stamp:
+                stamp, second = now, self._clock.seconds(now[1:14]) if _STAMP.fullmatch(now) else None
+            if layout and second is not None and (micros := data[start + 15 : start + 21]).isdigit():
+                (pid, kind, json_start), (rank, compile_id, attempt, has_payload) = layout
                 json_start += start
                 payload_size = end - line_end - 2 if has_payload else 0
                 is_framed = payload_size > 0 and data[line_end + 1] == _TAB if has_payload else end == line_end + 1
                 if is_framed and (not check or _is_whole(data, json_start, line_end, payload_size)):
-                    time = second + float(fraction)
-                    where = base + json_start, line_end - json_start, payload_size
-                    append(Record(source, *where, kind, time, pid, rank, compile_id, attempt))
+                    offset, length, time = base + json_start, line_end - json_start, second + int(micros) / 1e6
+                    append(Record(source, offset, length, payload_size, kind, time, pid, rank, compile_id, attempt))
                     start = end
                     continue
-            salvage.read(data[start:end], base + start, batch)
+            self._salvage.read(data[start:end], base + start, batch)
             start = end
         return batch
+
+
+def _layout(data: bytes, head_start: int, tail_start: int, tail_end: int) -> _Layout | None:
+    match = _HEAD.match(data, head_start)
+    if match is None or not head_start < tail_start < tail_end < tail_start + _LONGEST_TAIL:
+        return None
+    head, tail = _head(match[0]), _tail(data[tail_start:tail_end])
+    return head and tail and (head, tail)
 
 
 def _is_whole(data: bytes, json_start: int, line_end: int, payload_size: int) -> bool:

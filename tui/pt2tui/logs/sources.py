@@ -52,6 +52,12 @@ class TraceSource:
             self.found_late.append(self.changed(record))
         return payload
 
+    def payload_part(self, record: Record, start: int, size: int) -> bytes:
+        start = max(0, record.payload_size + start) if start < 0 else start
+        offset = record.offset + record.envelope_size + 1 + start
+        data = self._storage.read(offset, min(size, record.payload_size - start))
+        return data.replace(b"\n\t", b"\n") if start else envelopes.unframe(data)
+
     def changed(self, record: Record) -> Skipped:
         """Notes, once, that the record's checksum is wrong."""
         self._noted.add(record.offset)
@@ -103,6 +109,9 @@ class EventSource:
 
     def payload(self, record: Record) -> bytes:
         return self._events[record.offset][1]
+
+    def payload_part(self, record: Record, start: int, size: int) -> bytes:
+        return self.payload(record)[start:][:size]
 
     def line_number(self, record: Record) -> int | None:
         return self._events[record.offset][2]

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from pt2tui.logs.records import Record
+from pt2tui.logs.records import BadRecord, Record, decode
 from pt2tui.model.compiles import Compile
 
 _CACHES = {"aotautograd_cache": "AOTAutogradCache", "fx_graph_cache": "FxGraphCache"}
 _KINDS = {f"{key}_{result}": (cache, result) for key, cache in _CACHES.items() for result in ("hit", "miss", "bypass")}
+_END = 4096
+_AFTER_COMPONENTS = re.compile(rb'"\], ("(?:cache_event_time|compile_id)": )')
 _COMPONENT = re.compile(r"\[(\w{1,100})\] (.{1,500}?): ")
 
 
@@ -44,11 +46,26 @@ class Lookup(NamedTuple):
 def lookups(compile: Compile) -> list[Lookup]:
     records = [record for kind in _KINDS.keys() & compile.by_kind.keys() for record in compile.of_kind(kind)]
     found = []
-    for record, logged in compile.process.payloads(sorted(records, key=lambda record: record.offset), _Logged):
+    for record in sorted(records, key=lambda record: record.offset):
+        try:
+            logged = _without_components(record) or record.payload_as(_Logged)
+        except BadRecord as error:
+            compile.process.note_bad(record, error)
+            continue
         guard = logged.cache_status_guard_expr if logged.cache_status_detailed == "guard_miss" else None
         saved = (logged.time_saved_ms or 0.0) / 1e3 or (logged.time_saved_ns or 0.0) / 1e9 or None
         found.append(Lookup(*_KINDS[record.kind], logged.key, guard, logged.cache_bypass_reason, saved, record))
     return found
+
+
+def _without_components(record: Record) -> _Logged | None:
+    """The parts of the key lie in the middle, and are nearly all of a payload that can have megabytes."""
+    if record.payload_size < 4 * _END:
+        return None
+    head, opened, _ = record.source.payload_part(record, 0, _END).partition(b'"components": [')
+    tail = record.source.payload_part(record, -_END, _END)
+    closed = _AFTER_COMPONENTS.search(tail)
+    return decode(head + tail[closed.start(1) :], _Logged, record.kind) if opened and closed else None
 
 
 def key_parts(compile: Compile, lookup: Lookup) -> dict[str, KeyPart]:

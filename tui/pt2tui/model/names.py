@@ -38,6 +38,7 @@ def plain(source: str) -> str:
     return source
 
 
+@lru_cache(maxsize=8192)
 def family(name: str) -> str:
     """The name with its list indices blanked, so that one cause in 32 layers is one cause."""
     return _INDEX.sub("[*]", name)

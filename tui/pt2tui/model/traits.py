@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from pt2tui.logs.records import BadRecord
 from pt2tui.model.compiles import Compile
 from pt2tui.model.names import dtype_name, plain
 
@@ -58,6 +59,18 @@ def traits(compile: Compile) -> dict[str, str]:
                 subject, _, value = code.partition(" == ")
                 found[plain(subject)] = value
     return found
+
+
+def global_state(compile: Compile) -> dict[str, str]:
+    """Those traits alone. They come first in a tree that can have megabytes."""
+    for record in compile.of_kind("dynamo_cpp_guards_str")[-1:]:
+        try:
+            head = record.source.payload_part(record, 0, 4096).decode(errors="replace")
+        except BadRecord as error:
+            compile.process.note_bad(record, error)
+        else:
+            return _state(head.partition("___check_global_state() against ")[2].partition("\n")[0].partition("  # ")[0])
+    return {}
 
 
 def differences(one: dict[str, str], other: dict[str, str]) -> list[str]:

@@ -14,7 +14,7 @@ from pt2tui.logs.records import Record
 from pt2tui.model.compiles import Compile, Function
 from pt2tui.model.stacks import Frame, Stack, user_frame
 from pt2tui.model.symbols import symbols
-from pt2tui.model.traits import DYNAMIC, differences, traits
+from pt2tui.model.traits import DYNAMIC, differences, global_state, traits
 
 _VARIANT = re.compile(r"(?:!\d{1,9}/)?\d{1,9}/(\d{1,9})(?:_\d{1,9})?: ")
 _MOST_VARIANTS = 32  # torch lists the most recently used first, and the nearest is among those
@@ -58,7 +58,9 @@ class Miss(NamedTuple):
 
     def value_now(self, cause: Cause) -> str | None:
         """A failed guard often names only the old value. The new variant's own guards and symbols have the new."""
-        if cause.after is not None or cause.kind not in ("value", "length", "size", "stride", "state", "shape"):
+        if cause.kind == "state":
+            return cause.after or self.compile.memo(global_state).get(cause.subject)
+        if cause.after is not None or cause.kind not in ("value", "length", "size", "stride", "shape"):
             return cause.after
         value = self.compile.memo(traits).get(cause.subject)
         if value is None or value == DYNAMIC:
@@ -71,12 +73,12 @@ def guard_misses(function: Function) -> list[Miss]:
     compiles = list(function.compiles)
     variants = {compile.id.number: compile for compile in compiles if compile.id}
     lineage = _Lineage()
-    misses = []
+    misses: list[Miss] = []
     for compile in compiles:
         if not (listed := compile.memo(_listed)):
             continue
         distances = [lineage.differences(variant, failure, listed) for variant, failure in listed]
-        nearest = _nearest(compile, listed, distances, variants)
+        nearest = _nearest(compile, listed, distances, variants, misses[-1] if misses else None)
         variant, failure = listed[nearest]
         causes = distances[nearest]
         state = lineage.derive(compile.id and compile.id.number, variant, causes)
@@ -104,15 +106,23 @@ def _nearest(
     listed: tuple[tuple[int | None, Failure], ...],
     known: list[tuple[Cause, ...]],
     variants: dict[int | None, Compile],
+    previous: Miss | None,
 ) -> int:
     """The position in `listed`. Of equally near variants, the latest."""
     distances = [len(causes) for causes in known]
-    # Guard trees are large, so they are read only when the choice changes the answer.
+
+    def best() -> int:
+        return min(range(len(listed)), key=lambda position: (distances[position], -(listed[position][0] or 0)))
+
+    # Guard trees are large. They are read only when the choice matters, and the last cause is not simply going on.
+    variant, causes = listed[first_choice := best()][0], known[first_choice]
+    if previous and variants.get(variant) is previous.compile and [each.key for each in causes] == [previous.cause.key]:
+        return first_choice
     if len({causes[0].key for causes in known}) > 1 and (own := compile.memo(traits)):
         for position, (variant, _) in enumerate(listed):
             if variant in variants:
                 distances[position] = max(distances[position], len(differences(own, variants[variant].memo(traits))))
-    return min(range(len(listed)), key=lambda position: (distances[position], -(listed[position][0] or 0)))
+    return best()
 
 
 class _Lineage:

@@ -1,0 +1,36 @@
+"""Compiled autograd capturing a backward pass again. Each capture is a new function to Dynamo, with no failed guard."""
+
+from collections.abc import Iterator
+
+from pt2tui.diagnosis.finding import Finding, about, lost_seconds
+from pt2tui.model.process import Process
+from pt2tui.text import counted
+
+_NORMAL = 2  # sizes turn dynamic in the forward graph and then in the backward one
+
+
+def recapture_findings(process: Process) -> Iterator[Finding]:
+    later = [compile for compile in process.compiles if compile.id and compile.id.autograd]
+    if not later:
+        return
+    count = len({compile.id.autograd for compile in later if compile.id})
+    records = [record for compile in later for record in compile.of_kind("compiled_autograd_compile_reasons")]
+    reasons = [reason for _, logged in process.payloads(records, list[str]) for reason in logged]
+    why = 'The log does not say why; TORCH_LOGS="compiled_autograd_verbose" adds that.'
+    yield Finding(
+        kind="recompile",
+        severity="info" if count <= _NORMAL else "warning",
+        title="Compiled autograd captured the backward pass again",
+        detail=(
+            f"It did so {counted(count, 'time')}, as it does when the backward graph or a size in it changes. "
+            f"{reasons[-1] if reasons else why}"
+        ),
+        quote="\n".join(reasons) or None,
+        location=later[0].location,
+        stack=later[0].call_stack,
+        count=count,
+        seconds=lost_seconds(later),
+        cause="compiled autograd",
+        evidence=tuple(records or later[0].records[:1]),
+        **about(later),
+    )
