@@ -33,6 +33,22 @@ def test_a_guard_that_fits_no_pattern_is_kept_as_torch_wrote_it():
     assert (cause.kind, cause.words) == ("unknown", "___check_something_new(x, 7)")
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("self.steps == 0      (HINT: torch.compile considers integer attributes)", ("value", "self.steps", "0", None)),
+        ("", ("backend", "the backend", None, None)),
+        (
+            "expected type of 'mask' to be <class 'torch.Tensor'>, but found <class 'NoneType'>",
+            ("type", "mask", "a tensor", "None"),
+        ),
+    ],
+)
+def test_the_wordings_of_torch_2_8_and_2_16(text, expected):
+    [cause] = parse_failure(text).causes
+    assert cause[:4] == expected
+
+
 def test_a_hash_in_the_quoted_source_does_not_hide_the_line():
     [frame] = parse_failure("tag == '#'  # if tag == '#':  # a note  # app/net.py:12 in forward").stack
     assert (frame.place, frame.text) == ("net.py:12", "if tag == '#':  # a note")

@@ -63,6 +63,11 @@ def test_a_cut_at_any_byte_loses_at_most_the_last_record(log, cut):
     assert contents(snapshot)[: begun - 1] == contents(load(SAMPLES / "recompiles.log"))[: begun - 1]
 
 
+def test_a_compile_whose_start_is_lost_is_not_taken_for_an_export(log):
+    without_starts = re.sub(rb'V.*"(dynamo_start|pt2tui.call)".*\n(\t.*\n)*', b"", TRACE)
+    assert gist(read(log, without_starts))[0] == gist(load(SAMPLES / "recompiles.log"))[0]
+
+
 @given(
     which=st.integers(1, len(STARTS) - 2),
     share=st.floats(0, 1),

@@ -56,9 +56,12 @@ def test_a_crash_that_same_two_models_calls_a_pass(recorded):
     assert "IndexError: the kernel read past its input" in finding.title
 
 
-def test_compare_finds_the_cast_that_inductor_drops(recorded):
+def test_compare_finds_the_cast_that_inductor_drops(recorded, torch_version):
     finding = only_finding(recorded, "dropped_cast")
     assert "compare(_rounding_error): inductor: off by up to" in finding.title
+    if torch_version <= (2, 8):  # there the option leaves this cast dropped, so it must not be advised
+        assert (finding.fix, bool(recorded.raised("dropped_cast", "fixed"))) == (None, True)
+        return
     assert "emulate_precision_casts" in finding.fix
     assert recorded.raised("dropped_cast", "fixed") is None
     assert recorded.load("dropped_cast", "fixed").findings == ()

@@ -88,6 +88,52 @@ def test_a_torch_trace_of_the_users_keeps_working(job):
     assert [each.title for each in stock.findings] == [each.title for each in ours.findings] != []
 
 
+def test_each_export_is_one_compile_whatever_ids_torch_gives_it(tmp_path):
+    program = """
+        import contextlib
+        import torch
+        from torch.export import Dim, export
+
+        class Fold(torch.nn.Module):
+            def forward(self, x):
+                return x.reshape(6, 2, 2)
+
+        for strict in (False, True):
+            with contextlib.suppress(Exception):
+                export(Fold(), (torch.ones(6, 4),), dynamic_shapes=({0: Dim("batch")},), strict=strict)
+    """
+    traced(tmp_path, program, TORCH_TRACE="stock")
+    ours, stock = load(tmp_path / "run.log"), load(tmp_path / "stock")
+    assert [(compile.id, compile.status) for compile in ours.compiles] == [(None, "failed")] * 2
+    assert [compile.status for compile in stock.compiles] == ["unknown", "failed"]
+    for findings in (ours.findings, stock.findings):
+        assert {(each.kind, each.location.line) for each in findings} == {("constraint_violation", 7)}
+
+
+def test_the_recompile_limit_and_a_branch_show_on_every_version(tmp_path):
+    program = """
+        import torch
+
+        @torch.compile(backend="eager")
+        def clip(x):
+            x = x.sin()
+            if x.sum() > 0:
+                return x / 2
+            return x
+
+        clip(torch.ones(2))
+        tag = torch.compile(lambda x, name: x + len(name), backend="eager")
+        for step in range(10):
+            tag(torch.ones(2), f"batch-{step}")
+    """
+    traced(tmp_path, program, TORCH_TRACE="stock")
+    for log in ("run.log", "stock"):
+        limit, branch = load(tmp_path / log).findings
+        assert (limit.kind, branch.kind) == ("recompile_limit", "graph_break")
+        assert "name keeps changing: 'batch-0', 'batch-1', … 'batch-7'" in limit.title
+        assert "a branch on a tensor's value" in branch.title
+
+
 def test_no_source_and_an_uncaught_exception_with_its_chain(tmp_path):
     program = """
         import torch

@@ -13,6 +13,7 @@ _WHEN_EAGER = "guard it with `if not torch.compiler.is_compiling():`"
 _BY_DESIGN = ("torch.optim.", "torch.nn.parallel.", "torch.distributed.fsdp.")
 _BUILTIN = re.compile(r"builtin operator `(\w{1,100})`|^builtin: (\w{1,100})")
 _SKIPPED = re.compile(r"module: ([\w.]{1,200}), qualname: ([\w.<>]{1,200})")
+_NATIVE = re.compile(r"unsupported builtin ([\w.]{1,200})\. ")  # torch 2.5
 _OPERATOR = re.compile(r"aten\.(\w{1,100})")
 _QUOTED = re.compile(r"`([^`\n]{1,80})`")
 
@@ -56,6 +57,8 @@ def explain_break(reason: Reason) -> Explained:
         if name.startswith(_BY_DESIGN):
             return by_design(f"{skipped[2]}()")
         return Explained(f"a call of {name}()", f"Dynamo does not trace into {name}.", _OUTSIDE)
+    if native := _NATIVE.search(reason.headline):
+        return Explained(f"a call of {native[1]}()", f"Dynamo does not trace into {native[1]}.", _OUTSIDE)
     if builtin:
         return Explained(f"{builtin[1] or builtin[2]}()", explanation)
     named = _QUOTED.search(explanation)

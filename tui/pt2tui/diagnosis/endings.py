@@ -39,7 +39,7 @@ def _raised(compile: Compile, chain: Chain) -> bool:
     names = {raised.name for raised in chain}
     if compile.export:
         return any(raised.name in names for raised in compile.export.chain or ())
-    if compile.metrics and compile.metrics.hit_recompile_limit:
+    if compile.hit_recompile_limit:
         return "FailOnRecompileLimitHit" in names or "RecompileLimitExceeded" in names
     return any(metrics and metrics.failure in names for metrics in (compile.metrics, compile.backward))
 

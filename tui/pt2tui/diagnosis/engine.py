@@ -70,7 +70,7 @@ class Diagnosis:
         findings = [finding for part in parts for finding in part.findings]
         aftermath = [miss for part in parts for miss in part.aftermath]
         breaks = [found for part in parts for found in part.breaks]
-        if breaks or not process.torch_version:
+        if breaks or process.may_hide_breaks:
             findings += graph_break_findings(breaks, process.compiles, aftermath)
         for function in dict.fromkeys(miss.compile.function for miss in aftermath):
             findings += recompile_findings(function, [miss for miss in aftermath if miss.compile.function is function])
@@ -98,8 +98,9 @@ class Diagnosis:
 def _examine_function(function: Function) -> _OfFunction:
     # The ONNX exporter's own record of each capture says more than the capture's.
     compiles = [each for each in function.compiles if not (each.export and each.export.within)]
-    misses, aftermath = guard_misses(function), []
-    if refused := [compile for compile in compiles if compile.metrics and compile.metrics.hit_recompile_limit]:
+    # Within an export, Dynamo compiles the branches of torch.cond again and again. That is its way of tracing them.
+    misses, aftermath = [] if function.compiles[0].export else guard_misses(function), []
+    if refused := [compile for compile in compiles if compile.hit_recompile_limit]:
         findings = [limit_finding(refused, misses)]
     else:
         aftermath = [miss for miss in misses if follows_a_break(miss)]

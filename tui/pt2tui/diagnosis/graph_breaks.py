@@ -56,12 +56,8 @@ def _unlogged_branches(occurrences: Sequence[Occurrence], compiles: Sequence[Com
     latest: dict[tuple[str, str | None], Compile] = {}
     for compile in compiles:
         definition, resumes = compile.definition, compile.resumes
-        if (
-            definition is None
-            or not compile.metrics
-            or compile.process.torch_version
-            or (compile.id and compile.id.number)
-        ):
+        is_a_later_variant = compile.id and compile.id.number
+        if definition is None or not compile.metrics or is_a_later_variant or not compile.process.may_hide_breaks:
             continue
         name = resumes[0] if resumes else definition.function
         parent, latest[definition.file, name] = latest.get((definition.file, name)), compile

@@ -6,7 +6,7 @@ from pt2tui.diagnosis.finding import Finding, about, lost_seconds, named_cause
 from pt2tui.diagnosis.guards.advice import PINNED, advice
 from pt2tui.diagnosis.guards.misses import Miss
 from pt2tui.diagnosis.guards.wording import change, changes, subject_of
-from pt2tui.model.compiles import Function
+from pt2tui.model.compiles import DEFAULT_LIMIT, Function
 from pt2tui.model.names import family
 from pt2tui.model.settings import settings
 from pt2tui.model.stacks import user_frame
@@ -14,7 +14,6 @@ from pt2tui.model.symbols import Specialization, specializations
 from pt2tui.text import counted, listed
 
 _REAL_TIME = 5.0  # seconds from which a single recompile is worth a warning
-_DEFAULT_LIMIT = 8
 
 
 def by_cause(misses: Sequence[Miss]) -> list[list[Miss]]:
@@ -101,7 +100,7 @@ def _heading_for_limit(function: Function) -> str | None:
     if variants < 4:
         return None
     configured = settings(function.compiles[0])
-    limit = configured.get("dynamo.recompile_limit") or configured.get("dynamo.cache_size_limit") or _DEFAULT_LIMIT
+    limit = configured.get("dynamo.recompile_limit") or configured.get("dynamo.cache_size_limit") or DEFAULT_LIMIT
     if not isinstance(limit, int) or not limit / 2 <= variants <= limit:
         return None
     return f"It has {variants} variants and the recompile limit is {limit}: past that, new values run eager."

@@ -61,6 +61,7 @@ def graph_breaks(compile: Compile) -> list[GraphBreak]:
         if location is None and (match := _PLACE.search(text, 0, 5000)):
             location = Frame(match[1], int(match[2]))
         gave_up = "Skipping the function" in text or "Skipping the frame" in text
+        gave_up |= bool(compile.metrics and compile.metrics.gave_up_silently)
         found.append(GraphBreak(reason_in(text), location, stack, gave_up, record))
     metrics = compile.metrics
     if found or metrics is None:

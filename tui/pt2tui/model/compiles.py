@@ -22,11 +22,15 @@ T = TypeVar("T")
 # skipped: Dynamo gave up on the frame, and it runs eager. limit: it was refused by the recompile limit.
 Status = Literal["ok", "compiling", "unfinished", "skipped", "limit", "failed", "unknown"]
 
+DEFAULT_LIMIT = 8  # variants of one function
+
 _RESUMED = re.compile(r"torch_dynamo_resume_in_(.+)_at_(\d+)$")
 _GIVING_UP = ("Unsupported", "SkipFrame", "TooManyBreaks", "StepUnsupported")
 # What torch and transformers put around a model's `forward`.
 _WRAPPERS = ("inner", "wrapper", "wrapped_func", "decorate_context", "_call_impl", "_wrapped_call_impl")
-_OF_EXPORTS = frozenset({"exported_program", "create_symbol", "graph_dump", "dynamo_start", "make_fx_fail_partial"})
+_OF_EXPORTS = frozenset(
+    {"exported_program", "create_symbol", "graph_dump", "dynamo_start", "dynamo_output_graph", "make_fx_fail_partial"}
+)
 _CACHES = ("aotautograd_cache", "fx_graph_cache")
 
 
@@ -233,10 +237,22 @@ class Compile:
             return self.export.event == "begin"
         if self is not self.process.current or self.process.source.form != "trace":
             return False
+        if self.hit_recompile_limit:
+            return False
         if ends := self.of_kind("compilation_metrics"):
             backward_began = self.backward is None and self.records[-1].time > ends[-1].time
             return backward_began and any("backward" in phase.name for phase in self.open_phases[:2])
         return bool((self.id and self.by_kind.keys() & {"dynamo_start", "pt2tui.call"}) or self.open_phases)
+
+    @property
+    def hit_recompile_limit(self) -> bool:
+        if self.metrics:
+            return self.metrics.hit_recompile_limit
+        # Of a compile that it refuses, torch 2.5 logs the failed guards and nothing more.
+        process, kinds = self.process, self.by_kind.keys() - {"pt2tui.call"}
+        if kinds != {"recompile_reasons"} or process.source.form != "trace" or process.crashes:
+            return False
+        return process.ended or self is not process.compiles[-1] or bool(self.id and self.id.number == DEFAULT_LIMIT)
 
     @property
     def status(self) -> Status:
@@ -246,13 +262,13 @@ class Compile:
             return "failed" if self.export.chain or self.export.failed else "ok"
         if self.backward and self.backward.fail_type:
             return "failed"
+        if self.hit_recompile_limit:
+            return "limit"
         metrics = self.metrics
         if metrics is None:
             return "ok" if "exported_program" in self.by_kind or (self.id and self.id.frame is None) else "unknown"
         if metrics.fail_type is None:
-            return "skipped" if self.id and metrics.has_guarded_code is False else "ok"
-        if metrics.hit_recompile_limit:
-            return "limit"
+            return "skipped" if self.id and (metrics.has_guarded_code is False or metrics.gave_up_silently) else "ok"
         # Without fullgraph=True a break is logged as one, and the program goes on without the frame.
         return "skipped" if metrics.failure in _GIVING_UP and self.memo(_went_on) else "failed"
 

@@ -15,6 +15,7 @@ from pt2tui.model.process import Process, RunInfo
 
 _EVENT = "chromium_event"
 _OPENERS = frozenset({"recompile_reasons", "dynamo_start", "pt2tui.call"})
+_FIRST_OF_AN_EXPORT = frozenset({"describe_storage", "create_symbol", "export"})
 _METRICS = frozenset({"compilation_metrics", "bwd_compilation_metrics"})
 
 
@@ -50,6 +51,7 @@ class Filer:
         self._unnumbered: Compile | None = None
         self._loose_events: list[Record] = []
         self._export_depth = 0
+        self._export_id: CompileId | None = None  # the id that torch gave the work of `_unnumbered`
 
     def starts_another_process(self, record: Record) -> bool:
         """Concatenated logs can repeat a pid, as containers do, or have none."""
@@ -76,7 +78,9 @@ class Filer:
                 return
             process.current = compile
         if kind != _EVENT:
-            if kind in _METRICS:
+            if kind in _FIRST_OF_AN_EXPORT and _OPENERS.isdisjoint(compile.by_kind):
+                self._take_for_an_export(compile)
+            elif kind in _METRICS:
                 self._take_metrics(compile, record)
             compile.revision += 1
         compile.records.append(record)
@@ -89,8 +93,10 @@ class Filer:
         if record.kind.startswith("pt2tui.accuracy"):
             self.process.comparisons.add(record)
             return None
-        if record.compile_id is None:
+        if record.compile_id is None or self._export_depth:
             return self._unnumbered_for(record)
+        if record.compile_id == self._export_id and (export := self._export_goes_on(record)):
+            return export
         compile = self._compiles.get(record.compile_id)
         if compile is None:
             return self._begin(record.compile_id)
@@ -98,11 +104,35 @@ class Filer:
             return self._begin_again(record.compile_id, compile)
         return compile
 
+    def _take_for_an_export(self, compile: Compile) -> None:
+        """Later versions give an export's records an id, although Dynamo never starts a frame under it."""
+        id = compile.id
+        is_a_first_variant = self.process.source.form == "trace" and len(compile.function.compiles) == 1
+        if id and id.frame is not None and id.autograd is None and is_a_first_variant:
+            del self._compiles[id], self._functions[id.frame]
+            self._unnumbered, self._export_id, compile.id = compile, id, None
+
+    def _export_goes_on(self, record: Record) -> Compile | None:
+        compile, id = self._unnumbered, self._export_id
+        if compile is None or id is None or id.frame is None:
+            return None
+        # Ids repeat. A non-strict export has no phases, so one that begins belongs to the next use of its id.
+        is_next_use = record.kind in _OPENERS or (record.kind == _EVENT and compile.records[0].kind != _EVENT)
+        if compile.metrics or is_next_use:
+            self._export_id = None
+            return None
+        if record.kind in _METRICS:
+            # An export's metrics have no id. So this was Dynamo's compile after all, and its start is lost.
+            self._compiles[id], self._functions[id.frame], compile.id = compile, compile.function, id
+            self._unnumbered = self._export_id = None
+        return compile
+
     def _begin(self, id: CompileId | None) -> Compile:
         function = Function() if id is None or id.frame is None else self._functions.setdefault(id.frame, Function())
         compile = Compile(self.process, id, function)
         if id:
             self._compiles[id] = compile
+        self._export_id = None
         if len(function.compiles) == 1:
             self.process.functions.append(function)
         if self.process.compiles:
@@ -190,6 +220,8 @@ class Filer:
 
     def _end(self, record: Record) -> None:
         self.process.ended = True
+        if self.process.current:
+            self.process.current.revision += 1
 
     def _export(self, record: Record) -> None:
         call = record.payload_as(ExportCall)

@@ -43,6 +43,11 @@ class Metrics(msgspec.Struct, gc=False):
         return self.fail_type and self.fail_type.rstrip("'>").rpartition(".")[2]
 
     @property
+    def gave_up_silently(self) -> bool:
+        """torch 2.8 logs a frame that it skips as a success, but one without guards."""
+        return bool(self.has_guarded_code) and self.guard_count is None and self.fail_type is None
+
+    @property
     def hit_recompile_limit(self) -> bool:
         if self.fail_type is None:
             return False

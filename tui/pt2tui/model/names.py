@@ -38,6 +38,11 @@ def plain(source: str) -> str:
     return source
 
 
+def without_hint(guard: str) -> str:
+    """torch 2.8 appends its advice to the guard's code, rather than to its comment."""
+    return guard.partition(" (HINT: ")[0].rstrip()
+
+
 @lru_cache(maxsize=8192)
 def family(name: str) -> str:
     """The name with its list indices blanked, so that one cause in 32 layers is one cause."""

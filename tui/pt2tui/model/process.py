@@ -83,6 +83,11 @@ class Process:
         return (self.info and self.info.torch) or self.logged_version or next(filter(None, logged), None)
 
     @property
+    def may_hide_breaks(self) -> bool:
+        """torch 2.5 has no record for a graph break. Nor has it one for its version, which only our tracer adds."""
+        return (self.torch_version or "2.5.").startswith("2.5.")
+
+    @property
     def compiling(self) -> Compile | None:
         """The compile that the log stops in."""
         return self.current if self.current and self.current.is_open else None

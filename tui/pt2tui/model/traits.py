@@ -6,7 +6,7 @@ import msgspec
 
 from pt2tui.logs.records import BadRecord
 from pt2tui.model.compiles import Compile
-from pt2tui.model.names import dtype_name, plain
+from pt2tui.model.names import dtype_name, plain, without_hint
 
 DYNAMIC = "dynamic"
 # The flags of torch's GLOBAL_STATE guard, in the user's words.
@@ -46,7 +46,7 @@ def traits(compile: Compile) -> dict[str, str]:
     found: dict[str, str] = {}
     for _, tree in compile.process.texts(compile.of_kind("dynamo_cpp_guards_str")[-1:]):
         for kind, line in _LEAF.findall(tree):
-            code = line.partition("  # ")[0].rstrip()
+            code = without_hint(line.partition("  # ")[0])
             if kind == "TENSOR_MATCH":
                 found |= _tensor(code)
             elif kind == "GLOBAL_STATE":

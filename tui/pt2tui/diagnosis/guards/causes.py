@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from pt2tui.model.names import dtype_name, family, plain
+from pt2tui.model.names import dtype_name, family, plain, without_hint
 from pt2tui.model.stacks import COMMENT_PLACE, Frame, Stack, frames_in
 from pt2tui.model.traits import STATE_NAMES
 
@@ -90,6 +90,10 @@ def _class(text: str) -> str:
     return text.rpartition(".")[2]
 
 
+def _instance(kind: str) -> str:
+    return {"torch.Tensor": "a tensor", "NoneType": "None"}.get(kind) or f"a {_class(kind)}"
+
+
 def _length(name: str, old: str) -> Cause:
     if name in ("args", "kwargs"):
         return _keys(name)
@@ -154,10 +158,12 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
         lambda name, *indices: Cause("device", f"{name}.device", *(f"device {_index(text)}" for text in indices)),
     ),
     (
-        rf"expected type of '{_NAME}' to be a tensor type, ' but found <class '([^']+)'>",
-        lambda name, new: Cause("type", name, "a tensor", "None" if new == "NoneType" else f"a {_class(new)}"),
+        rf"expected type of '{_NAME}' to be (?:a tensor type|<class '([^']+)'>),(?: ')? but found <class '([^']+)'>",
+        lambda name, old, new: Cause("type", name, _instance(old or "torch.Tensor"), _instance(new)),
     ),
     (r"Duplicate tensors? found:? ?\[?(.*?)\]?", lambda names: _alias(names.replace('"', "").split(", "))),
+    # Up to torch 2.8 the backend is checked apart from the guards, which then have nothing to say.
+    (r"", lambda: Cause("backend", "the backend", words="no guard failed, so the backend changed (inferred)")),
     (r"(?:BACKEND_MATCH|___check_current_backend).*", lambda: Cause("backend", "the backend")),
     (
         rf"Cache line invalidated because {_NAME} got deallocated",
@@ -201,6 +207,7 @@ def parse_failure(text: str) -> Failure:
     first, _, rest = text.partition("\n")
     first = first[: 10 * _LONGEST]
     code, _, comment = first.partition("  # ")
+    code = without_hint(code)
     # With `recompiles_verbose`, all failed guards of a variant share the line.
     codes = code.split("; ") if "'" not in code or code.startswith("tensor ") else [code]
     causes = tuple(cause for part in codes[:8] for cause in _causes(part.strip()[:_LONGEST], comment))
@@ -238,6 +245,9 @@ def _comparison(code: str, comment: str, is_global: bool) -> Cause:
     is_range = code.count(" <= ") > 1  # its lower end is always the 0/1 rule
     origins = {"duck": "duck sizing" in comment, "inductor": "(_inductor/" in comment}
     origins["zero_one"] = "0/1 specialization" in comment and not is_range
+    if "init_ambient_guards" in comment:  # torch 2.5 names no origin, so the guard's form must tell
+        origins["zero_one"] = len(sizes) == 1 and code == f"2 <= {sizes[0]}"
+        origins["duck"] = len(sizes) == 2 and code == " == ".join(sizes)
     note = next((note for note, applies in origins.items() if applies), None)
     return Cause("shape", names[0], code, words=f"{code} no longer holds", note=note)
 
