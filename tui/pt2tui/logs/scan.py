@@ -26,31 +26,36 @@ _TAIL = re.compile(
 )
 _CHECKSUM_END = 34  # 32 digits, a quote and a brace
 _LONGEST_TAIL = 256
-_NEWLINE, _TAB, _QUOTE, _BRACE, _V = b'\n\t"}V'
-_Layout = tuple[tuple[int, str, int], tuple[int | None, CompileId | None, int, bool]]
+_MOST_HEADS = 4096
+_NEWLINE, _TAB, _QUOTE, _BRACE, _BRACKET, _V = b'\n\t"}]V'
 _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
+# Each starts with its own text. Plain tuples, because the loop unpacks them fastest.
+_Head = tuple[bytes, int, str, int]  # then the pid, the kind, and how far into the line the JSON starts
+_Tail = tuple[bytes, int | None, CompileId | None, int]  # then the rank, the compile and the attempt
 
-@lru_cache(maxsize=4096)
-def _head(text: bytes) -> tuple[int, str, int] | None:
-    """The pid, the kind, and how far into the line the JSON starts."""
+
+@lru_cache(maxsize=_MOST_HEADS)
+def _head(text: bytes) -> _Head | None:
     match = _HEAD_PARTS.fullmatch(text)
     if match is None:
         return None
     kind = intern(match[4].decode())
     if not match[3] and (kind in envelopes.CONTEXT_KEYS or kind in ("artifact", "stack")):
         return None
-    return envelopes.process_id(match[2]), kind, _TIME_SIZE + len(match[1])
+    return text, envelopes.process_id(match[2]), kind, _TIME_SIZE + len(match[1])
 
 
 @lru_cache(maxsize=4096)
-def _tail(text: bytes) -> tuple[int | None, CompileId | None, int, bool] | None:
-    """The rank, the compile, the attempt, and whether a payload follows."""
-    match = _TAIL.fullmatch(text)
-    if match is None:
-        return None
-    rank, autograd, frame, number, attempt = [None if part is None else int(part) for part in match.groups()[:5]]
-    return rank, envelopes.compile_id(frame, number, autograd), attempt or 0, match[6] is not None
+def _whose(*digits: bytes | None) -> tuple[int | None, CompileId | None, int]:
+    rank, autograd, frame, number, attempt = [None if part is None else int(part) for part in digits]
+    return rank, envelopes.compile_id(frame, number, autograd), attempt or 0
+
+
+def _tail(data: bytes, start: int, end: int, has_payload: bool) -> _Tail | None:
+    brace = data.rfind(_BRACE, max(start, end - _LONGEST_TAIL), end - 1)
+    match = _TAIL.fullmatch(data, brace, end) if brace > 0 else None
+    return (match[0], *_whose(*match.groups()[:5])) if match and bool(match[6]) == has_payload else None
 
 
 class Scanner:
@@ -58,6 +63,7 @@ class Scanner:
         self._source = source
         self._clock = clock
         self._salvage = Salvage(source, clock)
+        self._heads: dict[bytes, _Head] = {}  # by the line of torch's that logs them, which nearly always tells
 
     def scan(self, data: bytes, base: int, check: bool) -> Batch:
         """Reads the records that lie at offset `base`. With `check`, every envelope and checksum is verified."""
@@ -66,9 +72,9 @@ class Scanner:
             self._salvage.read(data, base, batch)
             return batch
         check = check or 0 in data or len(data) > limits.LINE
-        source, append, find, rfind = self._source, batch.records.append, data.find, data.rfind
-        # What lies between a line's time and its checksum repeats, above all for the events of phases.
-        layouts: dict[bytes, _Layout | None] = {}
+        source, append, known_head = self._source, batch.records.append, self._heads.get
+        find, starts_with, ends_with = data.find, data.startswith, data.endswith
+        tails: list[_Tail | None] = [None, None]  # the latest without and with a payload: the next is mostly the same
         stamp, second = b"", None
         start, size = 0, len(data)
         while start < size:
@@ -80,20 +86,24 @@ class Scanner:
             if end < 0:
                 end = size
 
-            middle, middle_end = start + _TIME_SIZE, line_end - _CHECKSUM_END
-            if data[line_end - 2] != _QUOTE or line_end - start > _LONGEST_TAIL:
-                tail_end = middle_end if data[line_end - 2] == _QUOTE else line_end
-                layout = _layout(data, middle, rfind(_BRACE, start, line_end - 1), tail_end)
-            elif (layout := layouts.get(text := data[middle:middle_end])) is None:
-                layout = layouts[text] = _layout(data, middle, rfind(_BRACE, start, line_end - 1), middle_end)
-            if (now := data[start : start + 15]) != stamp:
+            middle = start + _TIME_SIZE
+            head = known_head(data[middle : find(_BRACKET, middle, line_end) + 1])
+            if head is None or not starts_with(head[0], middle):
+                head = self._learn_head(data, middle)
+            if has_payload := data[line_end - 2] == _QUOTE:
+                tail_end, payload_size = line_end - _CHECKSUM_END, end - line_end - 2
+                is_framed = payload_size > 0 and data[line_end + 1] == _TAB
+            else:
+                tail_end, payload_size, is_framed = line_end, 0, end == line_end + 1
+            if (tail := tails[has_payload]) is None or not ends_with(tail[0], middle, tail_end):
+                tail = tails[has_payload] = _tail(data, middle, tail_end, has_payload)
+            if (now := data[start : middle - 6]) != stamp:
                 stamp, second = now, self._clock.seconds(now[1:14]) if _STAMP.fullmatch(now) else None
-            if layout and second is not None and (micros := data[start + 15 : start + 21]).isdigit():
-                (pid, kind, json_start), (rank, compile_id, attempt, has_payload) = layout
+
+            if head and tail and is_framed and second is not None and (micros := data[middle - 6 : middle]).isdigit():
+                (_, pid, kind, json_start), (_, rank, compile_id, attempt) = head, tail
                 json_start += start
-                payload_size = end - line_end - 2 if has_payload else 0
-                is_framed = payload_size > 0 and data[line_end + 1] == _TAB if has_payload else end == line_end + 1
-                if is_framed and (not check or _is_whole(data, json_start, line_end, payload_size)):
+                if not check or _is_whole(data, json_start, line_end, payload_size):
                     offset, length, time = base + json_start, line_end - json_start, second + int(micros) / 1e6
                     append(Record(source, offset, length, payload_size, kind, time, pid, rank, compile_id, attempt))
                     start = end
@@ -102,13 +112,12 @@ class Scanner:
             start = end
         return batch
 
-
-def _layout(data: bytes, head_start: int, tail_start: int, tail_end: int) -> _Layout | None:
-    match = _HEAD.match(data, head_start)
-    if match is None or not head_start < tail_start < tail_end < tail_start + _LONGEST_TAIL:
-        return None
-    head, tail = _head(match[0]), _tail(data[tail_start:tail_end])
-    return head and tail and (head, tail)
+    def _learn_head(self, data: bytes, start: int) -> _Head | None:
+        match = _HEAD.match(data, start)
+        head = match and _head(match[0])
+        if head and len(self._heads) < _MOST_HEADS:
+            self._heads[head[0][: head[0].index(_BRACKET) + 1]] = head
+        return head
 
 
 def _is_whole(data: bytes, json_start: int, line_end: int, payload_size: int) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from pt2tui.logs.records import BadRecord, CompileId, Record
 from pt2tui.model.compiles import Compile, ExportCall, Function
 from pt2tui.model.failures import Chain
-from pt2tui.model.metrics import MetricsEnvelope
+from pt2tui.model.metrics import MetricsReader
 from pt2tui.model.process import Process, RunInfo
 
 _EVENT = "chromium_event"
@@ -50,6 +50,7 @@ class Filer:
         self._functions: dict[int, Function] = {}
         self._unnumbered: Compile | None = None
         self._loose_events: list[Record] = []
+        self._metrics = MetricsReader()
         self._export_depth = 0
         self._export_id: CompileId | None = None  # the id that torch gave the work of `_unnumbered`
 
@@ -181,10 +182,9 @@ class Filer:
         compile.records += events
         compile.by_kind[_EVENT] += events
 
-    @staticmethod
-    def _take_metrics(compile: Compile, record: Record) -> None:
+    def _take_metrics(self, compile: Compile, record: Record) -> None:
         try:
-            envelope = record.envelope(MetricsEnvelope)
+            envelope = self._metrics.read(record)
         except BadRecord as error:
             # The record is still filed: even unread, it says that the compile ended.
             compile.process.note_bad(record, error)

@@ -2,6 +2,11 @@
 
 import msgspec
 
+from pt2tui.logs.records import Record, decode
+
+_DUMPS = (b'"dynamo_config": "{', b'"inductor_config": "{')
+_DUMP_END = b'}", "'  # inside the string, a quote would be escaped
+
 
 class Metrics(msgspec.Struct, gc=False):
     """The fields that we use. Each has been absent or null in some release."""
@@ -59,3 +64,26 @@ class Metrics(msgspec.Struct, gc=False):
 class MetricsEnvelope(msgspec.Struct, gc=False):
     compilation_metrics: Metrics | None = None
     bwd_compilation_metrics: Metrics | None = None
+
+
+class MetricsReader:
+    """Nearly all of the record is dumps of configs, which repeat. Comparing one costs a fraction of decoding it."""
+
+    def __init__(self) -> None:
+        self._dumps: dict[bytes, bytes] = {}
+
+    def read(self, record: Record) -> MetricsEnvelope:
+        """Raises BadRecord."""
+        data = record.source.envelope(record)
+        kept, position, new = [], 0, {}
+        for key in _DUMPS:
+            if (start := data.find(key, position)) < 0:
+                continue
+            if (known := self._dumps.get(key)) and data.startswith(known, start):
+                kept.append(data[position:start])
+                position = start + len(known)
+            elif (end := data.find(_DUMP_END, start)) > 0:
+                new[key] = data[start : end + len(_DUMP_END) - 1]
+        envelope = decode(b"".join((*kept, data[position:])), MetricsEnvelope, record.kind)
+        self._dumps |= new
+        return envelope

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pt2tui.model.names import dtype_name, family, plain, without_hint
@@ -201,7 +200,6 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
 _COMPILED = [(re.compile(pattern), make) for pattern, make in _PATTERNS]
 
 
-@lru_cache(maxsize=8192)
 def parse_failure(text: str) -> Failure:
     """`text` is one entry of torch's list, without the variant's id in front."""
     first, _, rest = text.partition("\n")

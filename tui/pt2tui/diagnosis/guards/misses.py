@@ -3,8 +3,10 @@
 torch lists the first failed guard of every earlier variant. The cause is the difference from the nearest of them.
 """
 
+import heapq
 import re
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -22,6 +24,7 @@ _decode_list = msgspec.json.Decoder(list[str]).decode
 
 # For each subject that has ever changed, a token that is equal between variants which agree on it.
 State = dict[str, Hashable]
+Listed = tuple[tuple[int | None, Failure], ...]  # the number of each earlier variant, and its failed guard
 
 
 class Miss(NamedTuple):
@@ -29,7 +32,7 @@ class Miss(NamedTuple):
     nearest: int | None  # the number of that variant
     causes: tuple[Cause, ...]  # the first is the guard that failed; the others are known to differ too
     failure: Failure
-    listed: tuple[tuple[int | None, Failure], ...]
+    listed: Listed
     state: State
     record: Record
 
@@ -77,7 +80,7 @@ def guard_misses(function: Function) -> list[Miss]:
     for compile in compiles:
         if not (listed := compile.memo(_listed)):
             continue
-        distances = [lineage.differences(variant, failure, listed) for variant, failure in listed]
+        distances = lineage.differences(listed)
         nearest = _nearest(compile, listed, distances, variants, misses[-1] if misses else None)
         variant, failure = listed[nearest]
         causes = distances[nearest]
@@ -86,43 +89,46 @@ def guard_misses(function: Function) -> list[Miss]:
     return misses
 
 
-def _listed(compile: Compile) -> tuple[tuple[int | None, Failure], ...]:
-    listed = []
+def _listed(compile: Compile) -> Listed:
     for _, text in compile.process.texts(compile.of_kind("recompile_reasons")[:1]):
         try:
             reasons = _decode_list(text) if text.startswith("[") else [text]
         except (msgspec.DecodeError, RecursionError):
             reasons = [text]  # a single reason is plain text, although the record says JSON
-        for reason in filter(None, reasons[:_MOST_VARIANTS]):
-            match = _VARIANT.match(reason)
-            listed.append(
-                (int(match[1]), parse_failure(reason[match.end() :])) if match else (None, parse_failure(reason))
-            )
-    return tuple(listed)
+        return tuple(map(_entry, filter(None, reasons[:_MOST_VARIANTS])))
+    return ()
+
+
+@lru_cache(maxsize=8192)  # each recompile lists the earlier variants again
+def _entry(reason: str) -> tuple[int | None, Failure]:
+    match = _VARIANT.match(reason)
+    return (int(match[1]), parse_failure(reason[match.end() :])) if match else (None, parse_failure(reason))
 
 
 def _nearest(
     compile: Compile,
-    listed: tuple[tuple[int | None, Failure], ...],
+    listed: Listed,
     known: list[tuple[Cause, ...]],
     variants: dict[int | None, Compile],
     previous: Miss | None,
 ) -> int:
     """The position in `listed`. Of equally near variants, the latest."""
-    distances = [len(causes) for causes in known]
-
-    def best() -> int:
-        return min(range(len(listed)), key=lambda position: (distances[position], -(listed[position][0] or 0)))
-
+    queue = [(len(causes), -(listed[position][0] or 0), position, False) for position, causes in enumerate(known)]
+    heapq.heapify(queue)
+    first_choice = queue[0][2]
     # Guard trees are large. They are read only when the choice matters, and the last cause is not simply going on.
-    variant, causes = listed[first_choice := best()][0], known[first_choice]
-    if previous and variants.get(variant) is previous.compile and [each.key for each in causes] == [previous.cause.key]:
+    is_after_previous = previous and variants.get(listed[first_choice][0]) is previous.compile
+    if previous and is_after_previous and [each.key for each in known[first_choice]] == [previous.cause.key]:
         return first_choice
-    if len({causes[0].key for causes in known}) > 1 and (own := compile.memo(traits)):
-        for position, (variant, _) in enumerate(listed):
-            if variant in variants:
-                distances[position] = max(distances[position], len(differences(own, variants[variant].memo(traits))))
-    return best()
+    if len({causes[0].key for causes in known}) == 1 or not (own := compile.memo(traits)):
+        return first_choice
+    # A tree can only show a variant to be further away, so the first that stays in front is the nearest.
+    while True:
+        distance, lateness, position, is_measured = heapq.heappop(queue)
+        if is_measured or (variant := variants.get(listed[position][0])) is None:
+            return position
+        distance = max(distance, len(differences(own, variant.memo(traits))))
+        heapq.heappush(queue, (distance, lateness, position, True))
 
 
 class _Lineage:
@@ -133,17 +139,23 @@ class _Lineage:
         self._states: dict[int | None, State] = {}
         self._first: State = {}
 
-    def differences(
-        self, variant: int | None, own: Failure, listed: tuple[tuple[int | None, Failure], ...]
-    ) -> tuple[Cause, ...]:
-        subject = own.causes[0].subject
-        if all(len(failure.causes) == 1 and failure.causes[0].subject == subject for _, failure in listed):
-            return own.causes
-        found = {cause.subject: cause for cause in own.causes}
-        for other, failure in listed:
+    def differences(self, listed: Listed) -> list[tuple[Cause, ...]]:
+        """For each listed variant, its own failed guard and then all else in which the call is known to differ."""
+        failed: dict[str, dict[Hashable, Cause]] = {}
+        for variant, failure in listed:
             for cause in failure.causes:
-                if self._token(other, cause.subject) == self._token(variant, cause.subject):
-                    found.setdefault(cause.subject, cause)
+                failed.setdefault(cause.subject, {}).setdefault(self._token(variant, cause.subject), cause)
+        return [self._with_inherited(variant, failure, failed) for variant, failure in listed]
+
+    def _with_inherited(
+        self, variant: int | None, own: Failure, failed: dict[str, dict[Hashable, Cause]]
+    ) -> tuple[Cause, ...]:
+        found = {cause.subject: cause for cause in own.causes}
+        for subject, by_token in failed.items():
+            if subject not in found and (cause := by_token.get(self._token(variant, subject))):
+                found[subject] = cause
+        if len(found) == 1:
+            return own.causes[:1]
         # Sizes and strides mean nothing across ranks, and strides follow from sizes.
         reshaped = [name.removesuffix("dim()") for name in found if name.endswith(".dim()")]
         implied = (*(f"{name}s" for name in reshaped), *(f"{name.partition('.size(')[0]}.stride(" for name in found))
