@@ -48,6 +48,8 @@ def view(session: Worker, finder: SourceFinder | None = None, job: "CapturedJob 
     gc.freeze()
     gc.set_threshold(50_000, 20, 1000)
     gc.enable()
+    # A key passes through two threads before it is drawn, and each waits this long for the reader to yield.
+    sys.setswitchinterval(0.001)
     _on_hang_up(job.hang_up if job else lambda: None)
     app = Explorer(session, finder, job)
     with closing(session):

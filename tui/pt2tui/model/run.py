@@ -21,6 +21,7 @@ class Run:
         self.skipped: list[Skipped] = []
         self._filers: dict[tuple[Source, int, int | None], Filer] = {}
         self._bad: set[Record] = set()
+        self._damaged_lines: set[tuple[str, int | None]] = set()
         self._orphans: set[Process] = set()
 
     def extend(self, records: Sequence[Record]) -> None:
@@ -52,7 +53,14 @@ class Run:
     def note_bad(self, record: Record, error: BadRecord) -> None:
         if record not in self._bad:
             self._bad.add(record)
-            self.skipped.append(Skipped(record.source.name, record.source.line_number(record), str(error)))
+            self.note_skipped([Skipped(record.source.name, record.source.line_number(record), str(error))])
+
+    def note_skipped(self, found: Sequence[Skipped]) -> None:
+        """A record counts once, also when its checksum is wrong and it then cannot be decoded."""
+        for skipped in found:
+            if skipped.line is None or skipped[:2] not in self._damaged_lines:
+                self._damaged_lines.add(skipped[:2])
+                self.skipped.append(skipped)
 
     def set_alive(self, process: Process, alive: bool | None) -> None:
         if process.alive != alive:

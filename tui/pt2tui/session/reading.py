@@ -97,7 +97,7 @@ class Reading:
         if self._follow:
             followed.records += batch.records
             followed.skipped += batch.skipped
-        self.run.skipped += batch.skipped
+        self.run.note_skipped(batch.skipped)
         self.run.extend(batch.records)
 
     def _start_again(self, news: str) -> None:
@@ -106,7 +106,7 @@ class Reading:
         self.run = Run()
         self.diagnosis = Diagnosis(self.run)
         for followed in self._followed.values():
-            self.run.skipped += followed.skipped
+            self.run.note_skipped(followed.skipped)
             self.run.extend(followed.records)
 
     @property

@@ -1,5 +1,6 @@
 """A job reduced to plain values, which is all that reports need. Ranks are reduced side by side, one for each core."""
 
+import gc
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -118,7 +119,8 @@ def _in_parallel(
     sizes = [sum(map(os.path.getsize, share)) for share in shares]
     parts: list[Part] = []
     examined: list[Examined] = []
-    with ProcessPoolExecutor(min(_cores(), len(shares)), multiprocessing.get_context("fork")) as pool:
+    # Frozen, what a worker inherits is left alone by its collections, and so is never copied.
+    with ProcessPoolExecutor(min(_cores(), len(shares)), multiprocessing.get_context("fork"), gc.freeze) as pool:
         for part, found in pool.map(_read_share, shares, [strict] * len(shares)):
             parts.append(part)
             examined += found
@@ -141,8 +143,6 @@ def _in_parallel(
 
 
 def _read_share(paths: list[str], strict: bool) -> tuple[Part, list[Examined]]:
-    import gc
-
     gc.collect()  # the previous share's run
     with closing(Reading(paths, follow=False, strict=strict, with_siblings=False)) as reading:
         read_all(reading)
