@@ -24,7 +24,7 @@ def diff(before, after):
 def test_diff_shows_what_is_new_or_gone_and_the_time(earlier):
     forwards, backwards = diff(earlier, LOG), diff(LOG, earlier)
     assert [finding["title"] for finding in forwards["findings"]] == [
-        "encode recompiled: how changed from 'mean' to 'max'"
+        "encode recompiled: mode changed from 'mean' to 'max'"
     ]
     assert (backwards["findings"], backwards["gone"]) == ([], forwards["findings"])
     assert forwards["functions"][0]["compiles"] == {"before": 3, "after": 4}

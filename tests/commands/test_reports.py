@@ -117,3 +117,9 @@ def test_the_timeline_nests_and_never_overwrites_the_log(tmp_path):
     _, outer, inner, *_ = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert outer["name"] == "0/0 encode: dynamo"
     assert outer["ts"] <= inner["ts"] < inner["ts"] + inner["dur"] <= outer["ts"] + outer["dur"]
+
+
+def test_an_absurd_time_does_not_stop_the_timeline():
+    log = re.sub(rb'"seconds": [\d.]+', b'"seconds": 1e308', (SAMPLES / "onnx_failure.log").read_bytes())
+    events = json.loads(pt2tui("timeline", "-", input=log).stdout)["traceEvents"]
+    assert max(event.get("dur", 0) for event in events) == 2**53

@@ -1,5 +1,8 @@
 """Text from a log is parsed, and whatever it holds, never run."""
 
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +29,12 @@ def test_a_cache_guard_is_never_run(tmp_path, text):
     found = clauses(text.format(path=str(tmp_path / "made")), {})
     assert [clause.holds for clause in found] in ([], [None])
     assert not (tmp_path / "made").exists()
+
+
+def test_an_odd_literal_in_a_cache_guard_prints_no_warning():
+    program = "from pt2tui.diagnosis.expressions import clauses; print(len(clauses('1if 2else 3', {})))"
+    done = subprocess.run([sys.executable, "-W", "always", "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1\n", "")
 
 
 def test_a_guard_that_fits_no_pattern_is_kept_as_torch_wrote_it():

@@ -9,7 +9,7 @@ from itertools import zip_longest
 import pytest
 
 from pt2tui import load
-from tests.support import SAMPLES, python_file
+from tests.support import SAMPLES, gist, python_file
 
 CONSOLE = (SAMPLES / "console.txt").read_text()
 TORCH_PREFIX = r"(?m)^[VIW]\d{4} \S+ \d+ \S+\] "
@@ -122,3 +122,12 @@ def test_the_end_of_a_traceback_pasted_alone(findings, troubled):
         "It fails with\n\n```\n" + troubled[troubled.rindex("torch.fx.experimental.symbolic_shapes.") :] + "```"
     )
     assert (finding.kind, finding.location.place) == ("constraint_violation", "job.py:19")
+
+
+def test_a_long_stretch_of_the_jobs_own_output_keeps_the_line_numbers(tmp_path):
+    chatter = b"step 1 | loss 0.5\n" * 200_000
+    (tmp_path / "slurm.out").write_bytes(chatter + (SAMPLES / "console.txt").read_bytes() + chatter)
+    long, short = load(tmp_path / "slurm.out"), load(SAMPLES / "console.txt")
+    assert gist(long) == gist(short)
+    lines = [[record.source.line_number(record) for record in each.records] for each in (long, short)]
+    assert lines[0] == [line + 200_000 for line in lines[1]]

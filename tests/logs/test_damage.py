@@ -119,6 +119,14 @@ def test_a_kind_that_we_have_never_seen_is_kept(log):
 def test_a_compression_bomb_and_an_endless_spool_are_refused(log, monkeypatch):
     with pytest.raises(ValueError, match="expands more than"):
         read(log, gzip.compress(b"a\n" * (8 * limits.MIB)))
+    monkeypatch.setattr(limits, "RECORD", 4 * limits.MIB)
+    with pytest.raises(ValueError, match="expands more than"):
+        read(log, gzip.compress(TRACE + b"a" * (32 * limits.MIB)))
     monkeypatch.setattr(limits, "UNPACKED", len(TRACE) // 2)
     with pytest.raises(ValueError, match="temporary space"):
         read(log, gzip.compress(TRACE))
+
+
+def test_a_sarif_file_of_countless_values_is_refused_before_it_is_decoded(log):
+    with pytest.raises(ValueError, match="more than 15,000,000 values"):
+        read(log, b'{"runs": [' + b"0," * limits.SARIF_VALUES)

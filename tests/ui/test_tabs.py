@@ -80,9 +80,9 @@ async def test_the_guard_tree_folds():
     async with exploring(LOG) as ui:
         await ui.type("2/cpp_guards")
         await ui.press("enter")
-        await ui.type("/EQUALS how")
-        assert "how == 'mean'" in ui.cursor_rows[0]
-        assert 'if how == "mean":' in ui.cursor_rows[1]
+        await ui.type("/EQUALS mode")
+        assert "mode == 'mean'" in ui.cursor_rows[0]
+        assert 'if mode == "mean":' in ui.cursor_rows[1]
         await ui.press("h", "h")
         assert "EQUALS_MATCH" not in ui.screen.partition("─ Guard")[0]
 
@@ -142,13 +142,13 @@ async def test_accuracy_lists_failures_first_with_a_histogram():
         assert "compare(rounding_error): inductor" in ui.cursor_rows[0]
         assert ui.screen.index("same ['logits'][1]") < ui.screen.index("same passed 64 times")
         await ui.press("tab", "+")
-        assert re.search(r"≤ 0.01 █+ [\d,]+", ui.screen)
+        assert re.search(r"≤ 0.01 ■+ [\d,]+", ui.screen)
 
 
 async def test_the_timeline_opens_into_phases():
     async with exploring(LOG) as ui:
         await ui.press("6", "enter", "j")
-        assert re.search(r"dynamo +█+·+ +[\d.]+ m?s +[\d.]+ m?s", ui.cursor_rows[0])
+        assert re.search(r"dynamo +■+·+ +[\d.]+ m?s +[\d.]+ m?s", ui.cursor_rows[0])
         assert "Where the time went" in ui.screen
 
 

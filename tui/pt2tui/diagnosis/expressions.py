@@ -3,9 +3,13 @@
 import ast
 import math
 import operator
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+_ORIGIN = "<cache guard>"
+# Python's parser remarks on odd literals, on stderr and so across the screen.
+warnings.filterwarnings("ignore", module=_ORIGIN)
 _LONGEST = 20_000
 _LARGEST = 1 << 256
 
@@ -45,7 +49,7 @@ class Clause(NamedTuple):
 def clauses(expression: str, values: Mapping[str, float]) -> list[Clause]:
     """Empty for what is no expression."""
     try:
-        tree = ast.parse(expression.strip(), mode="eval").body if len(expression) <= _LONGEST else None
+        tree = ast.parse(expression.strip(), _ORIGIN, "eval").body if len(expression) <= _LONGEST else None
         return [_clause(part, values) for part in _conjuncts(tree)] if tree else []
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []

@@ -34,7 +34,7 @@ class Content:
         self._file = file
         self._unpacker: Unpacker | None = Unpacker()
         self._is_in_place = file is not None
-        self._packed_size = self._size = 0
+        self._packed_size = self._size = self._size_at_last_record = 0
         self._head = b""
         self._is_text = False
         self._held = bytearray()  # an unended line, or all of a SARIF file
@@ -57,7 +57,7 @@ class Content:
 
     def end_messages(self) -> Iterator[Batch]:
         """A console message has no end mark, so a silence ends it."""
-        return self._counted([self._console_batch([], flush=True)])
+        return self._counted([self._console_batch(b"", flush=True)])
 
     def found_late(self) -> list[Skipped]:
         """Takes the damage that showed when payloads were read."""
@@ -73,7 +73,9 @@ class Content:
 
     def _counted(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            self.records += len(batch.records)
+            if batch.records:
+                self.records += len(batch.records)
+                self._size_at_last_record = self._size
             yield batch
 
     def _settle(self, final: bool) -> Iterator[Batch]:
@@ -85,7 +87,7 @@ class Content:
             text, self._held = bytes(self._held), bytearray()
             yield from self._lines(text, check=True)
         if final:
-            yield self._console_batch([], flush=True)
+            yield self._console_batch(b"", flush=True)
         for reader in self._readers:
             yield reader.settle(final)
 
@@ -117,14 +119,15 @@ class Content:
                 f"{self.name} takes more than {limits.in_words(limits.UNPACKED)} of temporary space. "
                 "Save it as a plain trace file, which has no limit, and open that"
             )
-        if self._size > limits.PATIENCE and not self.records and not self._readers and not forms.is_sarif(self._head):
+        has_shown_nothing = not self.records and not self._readers and not forms.is_sarif(self._head)
+        if self._size - self._size_at_last_record > (limits.PATIENCE if has_shown_nothing else limits.RECORD):
             if self._size > self._packed_size * limits.BOMB_RATIO:
                 raise InputError(
                     f"{self.name} expands more than {limits.BOMB_RATIO} times and shows no record. "
                     "If it is a log, unpack it and open that"
                 )
             # A file that was truncated under its writer starts with zeros, however many.
-            if forms.is_binary(self._head.lstrip(b"\0") if self._is_in_place else self._head):
+            if has_shown_nothing and forms.is_binary(self._head.lstrip(b"\0") if self._is_in_place else self._head):
                 raise InputError(self.why_no_records())
 
     def _route(self, piece: bytes, check: bool) -> Iterator[Batch]:
@@ -175,8 +178,7 @@ class Content:
             text, self._is_in_place = COLOUR.sub(b"", text), False
         before = text[:start]
         self._note_remains(before, self._line)
-        lines = before.decode(errors="replace").removesuffix("\n").split("\n") if before else []
-        yield self._console_batch(lines, flush=start is not None)
+        yield self._console_batch(before, flush=start is not None)
         self._position += len(before)
         if start is not None:
             yield Batch([], [self._remains] if self._remains else [])
@@ -202,17 +204,15 @@ class Content:
         self._readers.append(TraceReader(source, self._written, self._position))
         return self._readers[-1]
 
-    def _console_batch(self, lines: list[str], flush: bool) -> Batch:
-        if lines and self._console is None:
+    def _console_batch(self, text: bytes, flush: bool) -> Batch:
+        if text and self._console is None:
             from pt2tui.logs.console.translator import ConsoleTranslator
 
             self._console = ConsoleTranslator(self._written)
         if self._console is None:
             return Batch([], [])
-        events = []
-        for number, line in enumerate(lines, self._line):
-            events += self._console.feed(line.removesuffix("\r"), number)
-        self._line += len(lines)
+        events = self._console.feed(text, self._line) if text else []
+        self._line += text.count(b"\n")
         if flush:
             events += self._console.flush()
         for speaker in {event.speaker for event in events} - self._speakers.keys():

@@ -5,6 +5,7 @@ MIB = 1 << 20
 LINE = 64 * MIB
 RECORD = 256 * MIB
 SARIF = 256 * MIB
+SARIF_VALUES = 15_000_000
 SOURCE = 8 * MIB
 UNPACKED = 4096 * MIB  # of one input that is compressed, piped or has to be cleaned
 # Input that is binary, or that expands like a compression bomb, must show a record within this much.

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from pt2tui.errors import InputError
+from pt2tui.logs import limits
 from pt2tui.logs.events import Event
 from pt2tui.logs.sarif_text import fx_marks, onnx_nodes, operator_stack, section
 from pt2tui.logs.tracebacks import exception_chain, frames
@@ -68,6 +69,9 @@ class _Item:
 
 def translate(data: bytes) -> list[Event]:
     """The events of every export in the file. Raises InputError."""
+    # Decoded, each costs far more memory than its few bytes.
+    if sum(map(data.count, b"{[,")) > limits.SARIF_VALUES:
+        raise InputError(f"a SARIF file of more than {limits.SARIF_VALUES:,} values. Export at a lower verbosity")
     try:
         runs = msgspec.convert(json.loads(data.decode(json.detect_encoding(data), "replace")), _File).runs
     except (ValueError, msgspec.ValidationError, RecursionError) as error:

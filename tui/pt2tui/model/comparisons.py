@@ -96,7 +96,7 @@ class Difference(msgspec.Struct, frozen=True):
                 facts.append((name, ", ".join([str(operand), *odd])))
         if self.differing is not None and self.elements is not None:
             facts.append(("Differing", f"{self.differing:,} of {counted(self.elements, 'element')}"))
-        for name, extreme in (("Largest absolute error", self.max_abs), ("Largest relative error", self.max_rel)):
+        for name, extreme in (("Max abs error", self.max_abs), ("Max rel error", self.max_rel)):
             if extreme:
                 facts.append((name, str(extreme)))
         if self.actual_rmse is not None and self.expected_rmse is not None:

@@ -5,6 +5,8 @@ from typing import Any
 
 from pt2tui.model.process import Process
 
+_MOST_MICROS = 2**53
+
 
 def perfetto_trace(processes: Sequence[Process]) -> dict[str, Any]:
     start = min((process.started for process in processes), default=0.0)
@@ -15,7 +17,7 @@ def perfetto_trace(processes: Sequence[Process]) -> dict[str, Any]:
 def _events(process: Process, pid: int, start: float) -> Iterator[dict[str, Any]]:
     def span(name: str, began: float, seconds: float | None, **details: Any) -> dict[str, Any]:
         seconds = max(0.0, process.last_time - began) if seconds is None else seconds
-        timing = {"ts": round((began - start) * 1e6), "dur": round(seconds * 1e6)}
+        timing = {"ts": _micros(began - start), "dur": _micros(seconds)}
         return {"name": name, "ph": "X", "pid": pid, "tid": 0, **timing, "args": details}
 
     yield {"name": "process_name", "ph": "M", "pid": pid, "args": {"name": process.label}}
@@ -29,3 +31,8 @@ def _events(process: Process, pid: int, start: float) -> Iterator[dict[str, Any]
             yield span(compile.label, compile.started, compile.seconds or 0.0, **details)
     for export in process.exports.roots:
         yield from (span(node.label, node.started, node.seconds) | {"tid": 1} for node in export.walk() if node.started)
+
+
+def _micros(seconds: float) -> int:
+    """A damaged record can state any time."""
+    return round(max(-_MOST_MICROS, min(seconds * 1e6, _MOST_MICROS)))

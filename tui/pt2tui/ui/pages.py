@@ -47,6 +47,7 @@ class Page:
         self.title, self.lines, self.language, self.process = title, lines, language, process
         self.frame: Frame | None = None  # whose source is shown while the cursor is on no other
         self.start = 0
+        self.hanging: dict[int, int] = {}  # for some lines, the column at which they go on when wrapped
         self.link: Callable[[str], Target | None] = lambda line: None
 
     def styled(self, index: int) -> Text:
@@ -118,6 +119,7 @@ class Prose(Page):
         known = [(name, str(value)) for name, value in facts if value not in (None, "")]
         width = min(24, max((len(name) for name, _ in known), default=0))
         for name, value in known:
+            self.hanging[len(self._plain)] = width + 2
             self.add((name.ljust(width), FAINT), "  ", value)
         return self
 

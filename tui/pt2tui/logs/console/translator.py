@@ -21,6 +21,14 @@ _GOES_ON = (
 )
 _MOST_PROSE = 40  # unindented lines in the message of one of torch's exceptions
 _EXCEPTION_ENDS = ("Set TORCHDYNAMO_VERBOSE", "Set TORCH_LOGS", "You can suppress", "The error above occurred")
+# Every prefix of torch's and every first line of a message holds one. Each starts with a literal, and so is found fast.
+_SIGNS = [
+    re.compile(sign)
+    for sign in (
+        *(rb"\.py:\d{1,9}\]", rb"\[__", rb"torch[.:]", rb"Traceback", rb"Recompiling function", rb"Graph break"),
+        *(rb"WON'T CONVERT", rb"Error while creating guard", rb"skipping cudagraphs"),
+    )
+]
 _BARE_EXCEPTION = re.compile(r"\btorch\.(?:_dynamo|_inductor|_export|fx|onnx)[\w.]{0,200}\.[A-Z]\w{1,80}: ")
 
 
@@ -70,8 +78,15 @@ class ConsoleTranslator:
         self._pids: dict[tuple[str, int | None], int] = {}
         self._events: list[Event] = []
 
-    def feed(self, line: str, number: int) -> list[Event]:
-        """The events of the messages that this line shows to have ended."""
+    def feed(self, text: bytes, first_line: int) -> list[Event]:
+        """The events of the messages that these lines show to have ended."""
+        # A job's own output can run to gigabytes, with torch's lines in a few places.
+        if not self._bare and not any(sign.search(text) for sign in _SIGNS):
+            return []
+        numbered = enumerate(text.decode(errors="replace").removesuffix("\n").split("\n"), first_line)
+        return [event for number, line in numbered for event in self._take(line, number)]
+
+    def _take(self, line: str, number: int) -> list[Event]:
         line = lines.cleaned(line)[:_LONGEST_LINE]
         if said := lines.torch_line(line):
             self._take_marked(said, number)

@@ -81,10 +81,13 @@ class ReaderPane(Pane):
                 self._wrapped.clear()
             text = self._marked(self.page.styled(line))
             is_wrapped = self.wraps and text.cell_len > self.text_width
-            self._wrapped[key] = (
-                list(text.wrap(self.app.console, self.text_width, no_wrap=False)) if is_wrapped else [text]
-            )
+            self._wrapped[key] = self._wrap(text, self.page.hanging.get(line, 0)) if is_wrapped else [text]
         return self._wrapped[key]
+
+    def _wrap(self, text: Text, hanging: int) -> list[Text]:
+        hanging = hanging if hanging <= self.text_width // 2 else 0
+        first, *others = text[hanging:].wrap(self.app.console, self.text_width - hanging, no_wrap=False)
+        return [text[:hanging] + first, *(Text(" " * hanging) + row for row in others)]
 
     def _height(self, line: int) -> int:
         if not self.wraps:

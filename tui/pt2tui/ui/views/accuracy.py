@@ -40,7 +40,7 @@ class AccuracyView(View):
             longest = math.log1p(max(1, *(bucket.count for bucket in buckets)))
             for bucket in buckets:
                 length = math.ceil(min(30, width - 24) * math.log1p(max(0, bucket.count)) / longest)
-                page.add((f"{bucket.label:>9} ", FAINT), ("█" * length, ACCENT), f" {bucket.count:,}")
+                page.add((f"{bucket.label:>9} ", FAINT), ("■" * length, ACCENT), f" {bucket.count:,}")
         page.stack(item.stack, unfolded)
         for chain in filter(None, (item.chain, *(stage.chain for stage in item.stages))):
             page.heading("What it raised, innermost cause first").say(chain_text(chain))

@@ -10,6 +10,7 @@ from pt2tui.model.activity import last_stall, peak_memory, phase_path
 from pt2tui.model.artifacts import artifacts
 from pt2tui.model.compiles import Compile, Function
 from pt2tui.model.inputs import tensor_inputs
+from pt2tui.model.names import brief
 from pt2tui.session.snapshot import Snapshot
 from pt2tui.text import counted, duration
 from pt2tui.ui.look import ACCENT, FAINT, mark, styled
@@ -174,7 +175,7 @@ def compile_page(compile: Compile, snapshot: Snapshot, unfolded: bool) -> Prose:
     if inputs := tensor_inputs(compile, _MOST_INPUTS).values():
         page.heading("Inputs")
         ordered = sorted(inputs, key=lambda tensor: tensor.is_parameter)
-        page.facts((f"  {each.name}", each.summary + " requires_grad" * each.requires_grad) for each in ordered)
+        page.facts((f"  {brief(each.name)}", each.summary + " requires_grad" * each.requires_grad) for each in ordered)
     page.stack(compile.call_stack, unfolded, "Called from")
     words = f"its {counted(len(compile.records), 'record')}"
     return page.add("").leads_to(words, lambda: RecordsView(f"Records of {compile.label}", list(compile.records)))

@@ -66,7 +66,7 @@ def finding_page(finding: Finding, snapshot: Snapshot, unfolded: bool) -> Prose:
     if finding.evidence or finding.compiles:
         page.add("")
     if finding.evidence:
-        words = f"the {counted(len(finding.evidence), 'record')} that this rests on"
+        words = f"the evidence: {counted(len(finding.evidence), 'record')}"
         page.leads_to(words, lambda: RecordsView(f"Evidence: {finding.title}", finding.evidence))
     for compile in finding.compiles[:_MOST_LINKS]:
         page.leads_to(f"compile {compile.label}", GoTo("Compiles", compile))

@@ -34,6 +34,7 @@ class GuardsView(View):
         "No guard has missed. A miss appears here when a function is compiled again, "
         "or when a disk cache has its graph and cannot use it."
     )
+    is_wide = True
     facets: ClassVar = {"rank": lambda item: compile_of(item).rank}
 
     def roots(self) -> Sequence[Item]:

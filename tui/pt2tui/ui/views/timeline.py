@@ -98,7 +98,7 @@ class TimelineView(View):
         for start, seconds in spans:
             first = max(0, min(len(cells) - 1, int((start - self._start) * scale)))
             last = min(len(cells), max(first + 1, round((start + seconds - self._start) * scale)))
-            cells[first:last] = "█" * (last - first)
+            cells[first:last] = "■" * (last - first)
         return "".join(cells)
 
     def page(self, item: Item, width: int, unfolded: bool) -> Prose:
