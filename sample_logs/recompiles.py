@@ -3,15 +3,15 @@
 import torch
 
 
-def pool(tokens, how):
-    if how == "mean":
+def pool(tokens, mode):
+    if mode == "mean":
         return tokens.mean(0)
     return tokens.amax(0)
 
 
 @torch.compile(backend="aot_eager")
-def encode(tokens, how):
-    return pool(tokens.tanh(), how)
+def encode(tokens, mode):
+    return pool(tokens.tanh(), mode)
 
 
 encode(torch.ones(12, 16), "mean")

@@ -116,6 +116,7 @@ def test_a_compiled_optimizer_recompiles_for_its_rate_and_its_own_breaks_are_nor
     recompile, *breaks = scenarios.load("learning_rate").findings
     assert recompile.title == "Adam.step recompiled: self.param_groups[0]['lr'] changed from 0.0333333 to 0.0466667"
     assert "lr=torch.tensor" in recompile.fix
+    assert "the model" not in [compile.name for compile in scenarios.load("learning_rate").compiles]
     assert scenarios.is_marked(recompile.location)
     assert {(each.kind, each.severity, each.fix) for each in breaks} == {("graph_break", "info", None)}
     assert {each.kind for each in scenarios.load("learning_rate", "fixed").findings} == {"graph_break"}
@@ -191,6 +192,13 @@ def test_a_custom_pass_is_cached_once_it_has_a_name(recorded):
     assert (finding.kind, finding.severity) == ("cache_bypass", "warning")
     assert "CustomGraphPass" in finding.fix
     assert scenarios.load("bypass", "fixed").findings == ()
+
+
+def test_a_key_that_differs_in_many_inputs_names_only_the_first(recorded):
+    before, after = (recorded("caches").load(name) for name in ("cold_key", "other_inputs"))
+    [finding] = changes(before.processes, before.findings, after.processes, after.findings).new
+    assert finding.detail.count("the inputs") == 1
+    assert "the inputs: float32[4, 4] → float64[4, 4]" in finding.detail
 
 
 def test_a_key_that_drifts_holds_once_its_value_is_sorted(recorded):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Mapping
-from types import FrameType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from pt2tui_tracer import records, stacks
@@ -27,7 +27,8 @@ def note_compile(context: Mapping[str, Any]) -> None:
         frame = frame.f_back
     if frame is None:
         return  # a backward pass, compiled later under the id of its forward
-    code, owner = frame.f_locals["code"], _owner_in(frame.f_locals.get("locals") or {})
+    code, variables = frame.f_locals["code"], frame.f_locals.get("locals") or {}
+    owner = _owner_in(variables) or _wrapped_by(code, variables)
     while frame.f_back is not None and _is_converting(frame):
         frame = frame.f_back
     function = stacks.frame(code.co_filename, code.co_firstlineno, code.co_name)
@@ -40,6 +41,12 @@ def _owner_in(variables: Mapping[str, Any]) -> str | None:
     candidates = variables.get("self"), variables.get("fn"), args[0] if type(args) is tuple and args else None
     kinds = (type(each) for each in candidates)
     return next((kind.__name__ for kind in kinds if issubclass(kind, (torch.nn.Module, torch.optim.Optimizer))), None)
+
+
+def _wrapped_by(code: CodeType, variables: Mapping[str, Any]) -> str | None:
+    """torch compiles a function of its own, such as an optimizer's step, through one wrapper for all."""
+    function = variables.get("fn") if code.co_filename.endswith("external_utils.py") else None
+    return function.__qualname__ if isinstance(function, FunctionType | MethodType) else None
 
 
 def _is_converting(frame: FrameType) -> bool:

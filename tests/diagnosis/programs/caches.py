@@ -32,14 +32,17 @@ def bypass(fixed):
         _in_a_new_run(lambda x: x.t(), torch.ones(4, 3))
 
 
-def _multiply(backends):
-    _in_a_new_run(
-        lambda x, w: x @ w, torch.ones(4, 4), torch.ones(4, 4), options={"max_autotune_gemm_backends": backends}
-    )
+def _multiply(backends, dtype=torch.float32):
+    inputs = [torch.ones(4, 4, dtype=dtype) for _ in range(2)]
+    _in_a_new_run(lambda x, w: x @ w, *inputs, options={"max_autotune_gemm_backends": backends})
 
 
 def cold_key():
     _multiply("ATEN,CPP")
+
+
+def other_inputs():
+    _multiply("ATEN,CPP", torch.float64)
 
 
 def drifted_key(fixed):

@@ -194,7 +194,7 @@ def learning_rate(fixed):
     weight.grad = torch.ones(4)
     optimizer = torch.optim.Adam([weight], lr=torch.tensor(0.1) if fixed else 0.1)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer)
-    update = compiled(lambda: optimizer.step())  # here
+    update = compiled(optimizer.step)
     for _ in range(2):
-        update()
+        update()  # here
         schedule.step()

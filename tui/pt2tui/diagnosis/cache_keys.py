@@ -1,6 +1,7 @@
 """Why a compile missed the cache that an earlier run had filled: the parts of its key that differ."""
 
 import difflib
+import re
 
 from pt2tui.diagnosis.finding import Finding, about
 from pt2tui.model.caches import KeyPart, Lookup, key_parts, lookups
@@ -8,6 +9,7 @@ from pt2tui.model.compiles import Compile
 from pt2tui.text import listed, shorten
 
 _PLAIN_NAMES = {"gm": "the graph", "torch_version": "the torch build", "system_info": "the GPU or its driver"}
+_TENSOR = re.compile(r"TensorMetadata\(dtype=torch\.(\w{1,30}), shape=torch\.Size\((\[[^\]]{0,200}\])\)")
 _MOST_SHOWN = 12
 
 
@@ -28,15 +30,19 @@ def key_change(before: Compile, after: Compile) -> Finding | None:
         return None
     # A new build changes much else along with it, and a setting can change the graph. So the cause comes first.
     order = sorted(differing, key=lambda name: (name != "torch_version", "config" not in name))
-    names = list(dict.fromkeys(map(_plain, order)))
-    values = [f"{_plain(name)}: {_values(*differing[name])}" for name in order[:_MOST_SHOWN]]
+    # One more input shifts all that follow it, so the first part under each name speaks for the rest.
+    firsts: dict[str, str] = {}
+    for name in order:
+        firsts.setdefault(_plain(name), name)
+    names = list(firsts)
+    values = [f"{plain}: {_values(*differing[firsts[plain]])}" for plain in names[:_MOST_SHOWN]]
     old_text, new_text = (part.text for part in differing[order[0]])
     is_reordered = sorted(old_text) == sorted(new_text) and old_text != new_text
     return Finding(
         kind="cache_key_change",
         severity="warning",
         title=f"{after.name} missed the cache: {listed(names, 3)} changed",
-        detail=f"Its key differs from the earlier run's. {'; '.join(values)}.",
+        detail=f"Its key differs from the earlier run's in {'; '.join(values)}.",
         fix="Only the order differs, as when a value is made from a set. Sort it." if is_reordered else None,
         quote="\n".join(line for name in order[:_MOST_SHOWN] for line in _diff(name, *differing[name])),
         location=after.location,
@@ -67,6 +73,13 @@ def _plain(name: str) -> str:
 def _values(old: KeyPart, new: KeyPart) -> str:
     if old.text == new.text:
         return "it prints alike, but hashes differently"
+    tensors = [_TENSOR.match(part.text) for part in (old, new)]
+    briefly = [
+        match[1] + match[2] if match else shorten(part.text, 60)
+        for match, part in zip(tensors, (old, new), strict=True)
+    ]
+    if any(tensors) and briefly[0] != briefly[1]:
+        return " → ".join(briefly)
     # Long values are shown from just before where they part.
     shared = next((at for at, (one, other) in enumerate(zip(old.text, new.text, strict=False)) if one != other), 0)
     start = max(0, shared - 20) if len(old.text) > 60 else 0

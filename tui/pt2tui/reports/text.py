@@ -55,7 +55,8 @@ def finding_text(finding: Finding, width: int, with_quote: bool | None = None) -
     yield from _wrapped(finding.detail, width)
     if finding.fix:
         yield from (click.style(line, fg="green") for line in _wrapped(f"Fix: {finding.fix}", width))
-    is_telling = finding.kind == "graph_break" or (finding.severity == "error" and finding.kind != "recompile_limit")
+    is_failure = finding.severity == "error" and finding.kind != "recompile_limit"
+    is_telling = is_failure or (finding.kind == "graph_break" and finding.severity != "info")
     if finding.quote and (is_telling if with_quote is None else with_quote):
         lines = finding.quote.split("\n")
         if finding.kind == "graph_break" and with_quote is None:
