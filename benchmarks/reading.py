@@ -37,9 +37,11 @@ def against_tlparse():
         ("llama", inputs.repeated("llama", 1000 * MB, "inductor")),
         ("storm", inputs.repeated("storm", 300 * MB)),
     ):
-        ours = report(log)
         with tempfile.TemporaryDirectory(dir=inputs.WORK) as folder:
-            theirs = measured(TLPARSE, "-p", "--no-browser", "--overwrite", "-o", f"{folder}/out", log, repeats=2)
+            tlparse = TLPARSE, "-p", "--no-browser", "--overwrite", "-o", f"{folder}/out", log
+            # In turns, so that a busy spell of the machine strikes both.
+            rounds = [(report(log, repeats=1), measured(*tlparse, repeats=1)) for _ in range(3)]
+        ours, theirs = map(min, zip(*rounds, strict=True))
         yield f"{name}: time", f"{theirs[0] / ours[0]:.1f}× faster ({ours[0]:.2f} s, tlparse {theirs[0]:.1f} s)"
         yield f"{name}: peak memory", f"1/{theirs[1] / ours[1]:.0f} ({ours[1]:.0f} MB, tlparse {theirs[1]:.0f} MB)"
 

@@ -67,15 +67,15 @@ def p95(seconds):
 
 
 def first_screen():
-    def best(command, words):
-        times = []
-        for _ in range(5):
-            with terminal(*command) as shown:
-                times.append(shown.wait_for(words) - shown.started)
-        return min(times)
+    def until(words, *command):
+        with terminal(*command) as shown:
+            return shown.wait_for(words) - shown.started
 
-    empty, ours = best(EMPTY, b"ready"), best((PT2TUI, inputs.repeated("llama", 1000 * MB, "inductor")), b"recompiled")
-    yield "first finding on screen, 1 GB", f"{ours / empty:.2f}× an empty app's start ({ours:.2f} s, {empty:.2f} s)"
+    log = inputs.repeated("llama", 1000 * MB, "inductor")
+    starts = (b"ready", *EMPTY), (b"Findings", PT2TUI, log), (b"recompiled", PT2TUI, log)
+    empty, *ours = map(statistics.median, zip(*([until(*each) for each in starts] for _ in range(9)), strict=True))
+    for name, seconds in zip(("screen", "finding on screen"), ours, strict=True):
+        yield f"first {name}, 1 GB", f"{seconds / empty:.2f}× an empty app's start ({seconds:.2f} s, {empty:.2f} s)"
 
 
 def keys():

@@ -1,7 +1,6 @@
 """What the tracer costs the job."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,10 +28,10 @@ def printed(*arguments, traced):
 
 def compile_time():
     # Without Inductor's C++ compiler, which would hide the tracer's share.
-    pairs = [
-        [printed(HERE / "programs/llama.py", "aot_eager", traced=each) for each in (True, False)] for _ in range(5)
-    ]
-    ours, stock = map(statistics.median, zip(*pairs, strict=True))
+    times = {True: [], False: []}
+    for traced in (True, False, False, True) * 3:
+        times[traced].append(printed(HERE / "programs/llama.py", "aot_eager", traced=traced))
+    ours, stock = min(times[True]), min(times[False])
     yield "compiling a small Llama", f"{ours / stock:.3f}× TORCH_TRACE ({ours:.1f} s, {stock:.1f} s)"
 
 

@@ -4,13 +4,15 @@ import torch
 
 
 class Counted(torch.nn.Linear):
-    steps = 0
+    def __init__(self):
+        super().__init__(8, 8)
+        self.steps = 0
 
     def forward(self, x):
         self.steps += 1
         return super().forward(x)
 
 
-layer = torch.compile(Counted(8, 8), backend="eager")
+layer = torch.compile(Counted(), backend="eager")
 for _ in range(10):
     layer(torch.ones(2, 8))

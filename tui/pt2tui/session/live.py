@@ -13,7 +13,9 @@ from pt2tui.session.snapshot import Snapshot
 
 _POLL_SECONDS = 1.0
 _POLL_SECONDS_WITHOUT_EVENTS = 0.2
-_FIRST_SNAPSHOT_SECONDS = 0.05
+_SNAPSHOT_SECONDS = 0.15
+_EARLY_SNAPSHOT_SECONDS = 0.03  # until there is a finding to show
+_FIRST_DRAW_SECONDS = 0.5
 _GIVE_WAY_SECONDS = 0.06
 
 
@@ -26,6 +28,7 @@ class Worker:
         self._snapshot = first
         self._closing = threading.Event()
         self._resting_until = 0.0
+        self.first_drawn = threading.Event()  # for the screen to set
         self._thread = threading.Thread(target=self._guarded, name="pt2tui-reader", daemon=True)
 
     def start(self) -> None:
@@ -119,7 +122,7 @@ class LiveSession(Worker):
     def _catch_up(self) -> bool:
         """Reads what is there, and shows a long backlog as it goes. Says whether there was anything."""
         reading, has_read = self._reading, False
-        due = time.monotonic() + _FIRST_SNAPSHOT_SECONDS
+        due = time.monotonic() + _EARLY_SNAPSHOT_SECONDS
         while not self._closing.is_set() and reading.step():
             has_read = True
             self._rest()
@@ -127,6 +130,11 @@ class LiveSession(Worker):
                 reading.look_for_writers(is_behind=True)
                 done, total = reading.progress
                 self._publish(replace(reading.snapshot(), progress=done / total if done < total else None, live=False))
+                diagnosing = time.monotonic() - now
+                # Starting the screen takes the interpreter too, and comes before the rest of the log.
+                self.first_drawn.wait(_FIRST_DRAW_SECONDS)
+                self.first_drawn.set()
                 # Diagnosing must not take the larger part of the time.
-                due = time.monotonic() + max(0.15, time.monotonic() - now)
+                gap = _SNAPSHOT_SECONDS if self._snapshot.findings else _EARLY_SNAPSHOT_SECONDS
+                due = time.monotonic() + max(gap, diagnosing)
         return has_read

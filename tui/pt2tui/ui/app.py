@@ -64,6 +64,9 @@ class Explorer(App[str | None], inherit_bindings=False):
             self.job.on_change = self.wake
         self._take_news()
 
+    def on_ready(self) -> None:
+        self.session.first_drawn.set()
+
     # News from other threads
 
     def wake(self) -> None:
