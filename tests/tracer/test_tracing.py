@@ -134,6 +134,30 @@ def test_the_recompile_limit_and_a_branch_show_on_every_version(tmp_path):
         assert "a branch on a tensor's value" in branch.title
 
 
+def test_a_stock_log_and_console_text_blame_no_innocent_line(tmp_path):
+    program = """
+        import torch
+
+        @torch.compile(backend="eager")
+        def step(x):
+            print("stepping")
+            return x * 2
+
+        def main():
+            step(torch.ones(2))
+            step(torch.ones(2, dtype=torch.float64))
+
+        main()
+    """
+    done = traced(tmp_path, program, TORCH_TRACE="stock", TORCH_LOGS="graph_breaks")
+    lines = {each.location.line for each in load(tmp_path / "stock").findings if each.kind == "recompile"}
+    assert lines
+    assert lines <= {3, 5, 10}, "the call, or where the log lacks it the function; never the call of main()"
+    (tmp_path / "console.txt").write_text(done.stderr)
+    [finding] = load(tmp_path / "console.txt").findings
+    assert (finding.title, finding.location.line) == ("Graph break: print()", 5)
+
+
 def test_no_source_and_an_uncaught_exception_with_its_chain(tmp_path):
     program = """
         import torch

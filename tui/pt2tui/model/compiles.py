@@ -162,6 +162,15 @@ class Compile:
         return self.memo(Compile._find_call_stack)
 
     @property
+    def names_its_caller(self) -> bool:
+        """After torch 2.8, `dynamo_start` drops its last two frames. Unless both are torch's, one is the call."""
+        stack, version = self.call_stack, self.process.torch_version or "2.8."
+        if not stack or not stack[-1].is_user or self.by_kind.keys() & {"pt2tui.call", "create_symbol"}:
+            return True
+        is_whole = self.resumes or version.startswith(("2.5.", "2.6.", "2.7.", "2.8."))
+        return bool(is_whole) or f"{self.function_name}(" in (stack[-1].text or "")
+
+    @property
     def location(self) -> Frame | None:
         """The function's definition; the call instead, when what was compiled is a library's wrapper."""
         definition = self.definition

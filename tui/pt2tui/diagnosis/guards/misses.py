@@ -18,7 +18,7 @@ from pt2tui.model.stacks import Frame, Stack, user_frame
 from pt2tui.model.symbols import symbols
 from pt2tui.model.traits import DYNAMIC, differences, global_state, traits
 
-_VARIANT = re.compile(r"(?:!\d{1,9}/)?\d{1,9}/(\d{1,9})(?:_\d{1,9})?: ")
+_VARIANT = re.compile(r"(?:!\d{1,9}/)?\d{1,9}/(\d{1,9})(?:_\d{1,9})?:(?: |$)")
 _MOST_VARIANTS = 32  # torch lists the most recently used first, and the nearest is among those
 _decode_list = msgspec.json.Decoder(list[str]).decode
 
@@ -51,7 +51,7 @@ class Miss(NamedTuple):
             resolve = compile.process.full_path
             read_at = tuple(msgspec.structs.replace(frame, file=resolve(frame.file)) for frame in self.failure.stack)
             return (*compile.call_stack, *read_at)
-        if (arrived or cause.before == "a tensor") and user_frame(compile.call_stack):
+        if (arrived or cause.before == "a tensor") and user_frame(compile.call_stack) and compile.names_its_caller:
             return compile.call_stack
         return (*compile.call_stack, *filter(None, [compile.definition]))
 

@@ -13,8 +13,12 @@ from pt2tui.logs.records import CompileId
 OPENER = re.compile(
     r"Recompiling function \S|torch\._dynamo hit config\.\w{1,60} \(|WON'T CONVERT \S|Error while creating guard:"
     r"|Graph break (?:\(user stack suppressed due to duplicate graph break\) )?in user code at "
-    r"|Graph break from `Tensor\.item\(\)`|Graph break: (?!from user code at:$)|skipping cudagraphs due to "
+    r"|Graph break from `Tensor\.item\(\)`|skipping cudagraphs due to "
+    # Not our own headline, which `pt2tui run` leaves at the end of a job's output.
+    r"|Graph break: (?<!warning  .{13})(?<!info  .{13})(?!from user code at:$)"
 )
+# The first line of a break in torch 2.5, and in later versions a line within the warning about `.item()`.
+OLD_BREAK = "Graph break: from user code at:"
 SHAPE_OPENER = re.compile(r"(?:create_symbol|create_unbacked_sym\w{3,5}|eval|runtime_assert|set_replacement) ")
 
 _RECOMPILING = re.compile(r"Recompiling function (\S{1,500}) in (.{1,4096}):(\d{1,9})\s{0,200}$")
@@ -43,6 +47,7 @@ class Interpreter:
         if text.startswith("torch._dynamo hit"):
             return self._limit(text, origin)
         if text.startswith("Graph break"):
+            text = _with_reason_first(text) if text.startswith(OLD_BREAK) else text
             return iter([Event("dynamo_graph_break_reason", payload=text, compile_id=origin.compile_id)])
         if text.startswith("skipping cudagraphs"):
             return iter([Event("cudagraphs_skipped", payload=text, compile_id=origin.compile_id)])
@@ -116,6 +121,13 @@ class Interpreter:
                 metrics |= {"co_firstlineno": function["line"], "config_suppress_errors": True}
             yield Event("dynamo_error", payload=traceback, compile_id=compile_id)
             yield Event("compilation_metrics", metrics, compile_id=compile_id)
+
+
+def _with_reason_first(text: str) -> str:
+    """torch 2.5 gives the user's frames, and then the reason as a traceback of its own."""
+    frames, header, rest = text.removeprefix(OLD_BREAK).partition(tracebacks.HEADER)
+    chain = tracebacks.exception_chain(header + rest)
+    return f"Reason: {chain[0]['message']}\nUser code traceback:{frames}" if chain else text
 
 
 def _function(name: str, file: str, line: str) -> dict[str, Any]:

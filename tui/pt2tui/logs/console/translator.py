@@ -7,7 +7,7 @@ from pt2tui.logs import tracebacks
 from pt2tui.logs.clock import Clock
 from pt2tui.logs.console import lines
 from pt2tui.logs.console.lines import Origin, TorchLine
-from pt2tui.logs.console.messages import OPENER, SHAPE_OPENER, Interpreter
+from pt2tui.logs.console.messages import OLD_BREAK, OPENER, SHAPE_OPENER, Interpreter
 from pt2tui.logs.events import Event
 
 _MOST_LINES = 20_000
@@ -110,6 +110,8 @@ class ConsoleTranslator:
         self._pids[origin.speaker, origin.rank] = origin.pid
         opens = bool(OPENER.match(said.text.lstrip()) or SHAPE_OPENER.match(said.text))
         message, latest = self._marked.get(speaker), self._latest
+        if said.text.startswith(OLD_BREAK):
+            opens = not (message and message.lines[0].startswith("Graph break from"))
         if not opens and message is None and latest and latest.mark == said.mark and len(latest.lines) == 1:
             # The first line was printed behind the program's own unended one, which looked like a speaker.
             message = self._marked[speaker] = self._marked.pop(latest.origin[:3])
