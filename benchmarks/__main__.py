@@ -1,14 +1,19 @@
 """Prints the table of docs/performance.md. Name some benchmarks to run only those."""
 
+import compileall
 import sys
 
-from benchmarks import reading, screen, tracing
+from benchmarks import inputs, reading, screen, tracing
 
 ALL = (
     *(reading.against_tlparse, reading.scaling, reading.cores),
     *(screen.first_screen, screen.keys, screen.following),
     *(tracing.compile_time, tracing.step, tracing.python_start),
 )
+
+# An installed wheel has its bytecode, and a checkout may not.
+for package in ("tui", "tracer"):
+    compileall.compile_dir(inputs.HERE.parent / package, quiet=1)
 
 for benchmark in ALL:
     if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):

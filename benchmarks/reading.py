@@ -60,5 +60,6 @@ def scaling():
 
 def cores():
     folder = inputs.ranks(16, inputs.repeated("llama", 100 * MB, "inductor"))
-    one, two = (report(folder, cores=count)[0] for count in (1, 2))
+    rounds = [[report(folder, cores=count, repeats=1)[0] for count in (1, 2)] for _ in range(7)]
+    one, two = map(min, zip(*rounds, strict=True))
     yield "16 ranks of 100 MB on two cores", f"{one / two:.2f}× as fast as on one ({two:.2f} s)"

@@ -1,6 +1,6 @@
 """Colours one line of code at a time, so that the size of a text costs nothing."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from rich.text import Text
@@ -27,10 +27,15 @@ def highlighted(line: str, language: str) -> Text:
         return styled((line, _DIFF_STYLES.get(line[:1], "")))
     text = styled(line)
     if language != "text" and len(line) <= _LONGEST:
-        for start, token, value in _lexer(language).get_tokens_unprocessed(text.plain + "\n"):
-            if style := _style(token):
-                text.stylize(style, start, start + len(value))
+        for span in _spans(text.plain, language):
+            text.stylize(*span)
     return text
+
+
+@lru_cache(maxsize=2048)  # moving through a list shows the same source again and again
+def _spans(line: str, language: str) -> list[tuple[str, int, int]]:
+    tokens = _lexer(language).get_tokens_unprocessed(line + "\n")
+    return [(style, start, start + len(value)) for start, token, value in tokens if (style := _style(token))]
 
 
 @cache

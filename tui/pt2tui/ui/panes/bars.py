@@ -1,6 +1,7 @@
 """The single lines above and below the panes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from rich.text import Text
 from textual import events
@@ -92,6 +93,7 @@ def status_line(snapshot: Snapshot, job: str | None, width: int) -> tuple[Text, 
     return styled(" ", (name, "bold"), "  ", state, "  ", *_figures(snapshot)), right
 
 
+@lru_cache(maxsize=1)  # it adds up all compiles, and every key asks
 def _figures(snapshot: Snapshot) -> list[str | tuple[str, str]]:
     if not snapshot.processes:
         return []
