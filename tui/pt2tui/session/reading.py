@@ -4,9 +4,11 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from pt2tui.diagnosis.engine import Diagnosis
 from pt2tui.errors import InputError
+from pt2tui.logs import limits
 from pt2tui.logs.finder import Finder
 from pt2tui.logs.inputs import STDIN, Input, PipeInput, Replaced, open_input
 from pt2tui.logs.records import Batch, Record, Skipped
@@ -48,6 +50,7 @@ class Reading:
         self._turn: list[_Followed] = []
         self._generation = 0
         self._news: list[str] = []
+        _keep_freed_blocks()
 
     def find_files(self) -> None:
         """Takes up files that have appeared, and lets go of those that belong to another run. Raises InputError."""
@@ -168,6 +171,12 @@ class Reading:
     def close(self) -> None:
         for followed in self._followed.values():
             followed.input.close()
+
+
+@cache
+def _keep_freed_blocks() -> None:
+    """glibc gives a freed block back to the kernel, and faults the next one in again, until it has freed a larger."""
+    bytes(16 * limits.BLOCK)
 
 
 def job_name(paths: Sequence[str]) -> str:
