@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import shutil
 import struct
 import subprocess
 import sys
@@ -95,6 +96,20 @@ def test_the_keyboard_works_while_the_log_comes_through_a_pipe(start):
     terminal.expect("encode recompiled")
     terminal.expect("Nearest variant", keys="3")
     assert terminal.end("\x03") == 0
+
+
+@pytest.mark.skipif(not shutil.which("pgrep"), reason="needs pgrep")
+def test_an_ssh_at_the_start_of_the_pipe_gets_its_password_and_no_later_key(start, tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text('#!/bin/sh\nsleep 1; echo password: >&2; read word; cat "$1" & cat >taken; echo "$word" >ended\n')
+    ssh.chmod(0o755)
+    terminal = start("sh", "-c", './ssh "$1" | "$0" watch -', PT2TUI, LOG)
+    terminal.expect("password:")
+    os.write(terminal.master, b"sesame\n")
+    wait_for(lambda: terminal.read() and b"\x1b[5n" in terminal.received)
+    terminal.expect("encode recompiled", keys="\x1b[0n")
+    terminal.expect("Nearest variant", keys="3")
+    assert [(tmp_path / name).read_text() for name in ("taken", "ended")] == ["", "sesame\n"]
 
 
 def test_an_idle_screen_sends_nothing_and_a_hang_up_ends_it(start):

@@ -1,8 +1,9 @@
 import click
 
 from pt2tui.commands import options
+from pt2tui.commands.keyboard import free_the_keyboard
 from pt2tui.commands.printing import print_lines, progress, width
-from pt2tui.commands.viewing import free_the_keyboard, has_terminal, view
+from pt2tui.commands.viewing import has_terminal, view
 from pt2tui.reports.text import report_text
 from pt2tui.session.load import read
 from pt2tui.session.replay import ReplaySession

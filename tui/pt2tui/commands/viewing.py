@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from pt2tui.commands.keyboard import free_the_keyboard
 from pt2tui.errors import InputError
 from pt2tui.session.live import LiveSession, Worker
 from pt2tui.session.sources import SourceFinder
@@ -28,16 +29,6 @@ def has_terminal() -> bool:
     except OSError:
         return os.isatty(0)
     return True
-
-
-def free_the_keyboard() -> int:
-    """Returns a descriptor for what was piped in, and puts the terminal in its place."""
-    if os.isatty(0):
-        return 0
-    piped, terminal = os.dup(0), os.open("/dev/tty", os.O_RDWR)
-    os.dup2(terminal, 0)
-    os.close(terminal)
-    return piped
 
 
 def view(session: Worker, finder: SourceFinder | None = None, job: "CapturedJob | None" = None) -> None:

@@ -1,7 +1,8 @@
 import click
 
 from pt2tui.commands import options
-from pt2tui.commands.viewing import free_the_keyboard, has_terminal, view
+from pt2tui.commands.keyboard import free_the_keyboard
+from pt2tui.commands.viewing import has_terminal, view
 from pt2tui.errors import InputError
 from pt2tui.session.live import LiveSession
 from pt2tui.session.sources import SourceFinder
