@@ -54,6 +54,7 @@ PROVEN = [
     ("breaks", "branch_with_cond", "graph_break", "warning", "a branch on a tensor's value", "torch.cond"),
     ("breaks", "data_dependent_shape", "graph_break", "warning", "nonzero", "capture_dynamic_output_shape_ops"),
     ("breaks", "untraceable_call", "graph_break", "warning", "zlib.crc32", "outside the compiled code"),
+    ("breaks", "backward", "graph_break", "warning", "Tensor.backward()", "call backward() outside"),
     ("failures", "pinned_dim", "constraint_violation", "error", "x.size(0) is declared dynamic", ".size("),
     ("failures", "pinned_dim_allowed", "constraint_violation", "error", "pins it to 5", "maybe_mark_dynamic"),
     ("failures", "export_pinned", "constraint_violation", "error", "x.size(0) (batch)", ".size("),

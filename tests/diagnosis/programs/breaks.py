@@ -104,3 +104,15 @@ def on_purpose():
         return x.cos()
 
     step(torch.ones(4))
+
+
+def backward(fixed):
+    def step(x):
+        loss = x.sin().sum()
+        if not fixed:
+            loss.backward()  # here
+        return loss
+
+    loss = compiled(step)(torch.ones(4, requires_grad=True))
+    if fixed:
+        loss.backward()

@@ -46,6 +46,9 @@ def explain_break(reason: Reason) -> Explained:
         return Explained("print()", "A graph cannot hold a call of print.", fix)
     if "logg" in headline:
         return Explained("a logging call", "A graph cannot hold a call of a logger.", f"Remove it, or {_WHEN_EAGER}.")
+    if "tensor.backward" in headline:
+        fix = "Compile only the forward pass, and call backward() outside. Its graph is compiled all the same."
+        return Explained("Tensor.backward()", "A graph cannot hold a backward pass.", fix)
     if found := _data_dependent(headline, f"{reason.headline} {context} {explanation}"):
         return found
     if "torch.compiler.disable" in headline or "torch._dynamo.disable" in headline:

@@ -40,15 +40,14 @@ def _unsupported(root: ExportNode, nodes: list[ExportNode]) -> Iterator[Finding]
             by_place.setdefault((node.op or node.name, node.location.place if node.location else ""), []).append(node)
     for (op, place), uses in by_place.items():
         modules = list(dict.fromkeys(filter(None, (node.module_path for node in uses))))
+        used = f"It is used in the module {listed(modules)}." if modules else "The exporter knows no ONNX nodes for it."
         yield Finding(
             kind="onnx_unsupported_op",
             severity="error",
             title=f"ONNX has no translation for {op}",
-            detail=f"It is used in the module {listed(modules)}."
-            if modules
-            else "The exporter knows no ONNX nodes for it.",
+            detail=f"{used} {uses[0].note or ''}".rstrip(),
             fix=_how_to_translate(root, op),
-            quote=chain_text(uses[0].chain) or uses[0].note,
+            quote=chain_text(uses[0].chain) or None,
             location=uses[0].location or root.location,
             stack=uses[0].stack or root.stack,
             count=len(uses),

@@ -16,11 +16,9 @@ class Metrics(msgspec.Struct, gc=False):
     co_firstlineno: int | None = None
     guard_count: int | None = None
     graph_op_count: int | None = None
-    graph_node_count: int | None = None
     graph_input_count: int | None = None
     entire_frame_compile_time_s: float | None = None
     duration_us: float | None = None
-    backend_compile_time_s: float | None = None
     inductor_compile_time_s: float | None = None
     dynamo_time_before_restart_s: float | None = None
     fail_type: str | None = None
@@ -32,7 +30,6 @@ class Metrics(msgspec.Struct, gc=False):
     config_suppress_errors: bool | None = None
     cudagraph_skip_reason: str | None = None
     pytorch_version: str | None = None
-    cuda_version: str | None = None
 
     @property
     def seconds(self) -> float | None:

@@ -30,7 +30,6 @@ class RunInfo(msgspec.Struct):
     cwd: str | None = None
     host: str | None = None
     pid: int | None = None
-    parent_pid: int | None = None
     start_ticks: int | None = None
     started: str | None = None
     python: str | None = None

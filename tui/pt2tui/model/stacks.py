@@ -29,10 +29,6 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
         """The user's own code, rather than an installed library's."""
         return _owner(self.file) == "project"
 
-    @property
-    def is_generated(self) -> bool:
-        return self.file.startswith("<") and _owner(self.file) == "internal"
-
 
 Stack = tuple[Frame, ...]  # outermost first
 
