@@ -99,7 +99,7 @@ def test_concatenated_logs_keep_their_strings_and_ids_apart(tmp_path):
         (bytes(range(256)) * 40, "binary data"),
         (b"<!DOCTYPE html><html><body>Stack trie</body></html>", "tlparse"),
         (b"PK\x03\x04" + bytes(50), "zip archive"),
-        (gzip.compress(b"x" * 1000)[:10] + b"\xff" * 30, "gzip data is damaged"),
+        (gzip.compress(b"x" * 1000, mtime=0)[:10] + b"\xff" * 30, "gzip data is damaged"),
         (b'{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "eslint"}}}]}', "written by eslint"),
     ],
 )
