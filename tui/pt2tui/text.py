@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import AnyStr
 
 # C0 and DEL become their control pictures. C1, bidi overrides and lone surrogates have none, so they are spelled out.
 _VISIBLE: dict[int, str] = {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"}
@@ -22,6 +23,11 @@ _ASCII = {ord(character): plain for plain, characters in _LOOKALIKES.items() for
 def visible(text: str) -> str:
     """The text with every control character but newline and tab shown instead of obeyed."""
     return text if text.isprintable() else text.translate(_VISIBLE)
+
+
+def position_of(needle: AnyStr, text: AnyStr) -> int:
+    """As `find`, for what the user typed: its case counts only if it has a capital."""
+    return (text.lower() if needle == needle.lower() else text).find(needle)
 
 
 def shorten(text: str, width: int) -> str:

@@ -1,5 +1,3 @@
-import os
-
 import click
 import msgspec
 
@@ -8,6 +6,7 @@ from pt2tui.commands.printing import print_bytes, progress
 from pt2tui.errors import InputError
 from pt2tui.reports.perfetto import perfetto_trace
 from pt2tui.session.load import read
+from pt2tui.session.snapshot import is_one_of_its_logs
 
 
 @click.command()
@@ -24,8 +23,7 @@ def timeline(paths: tuple[str, ...], output: str, run: int) -> None:
     if output == "-":
         print_bytes(data)
         return
-    logs = {process.source.name for process in snapshot.processes}
-    if os.path.exists(output) and any(os.path.exists(log) and os.path.samefile(log, output) for log in logs):
+    if is_one_of_its_logs(output, snapshot):
         raise InputError(f"{output} is the log itself. Give -o another name")
     try:
         with open(output, "wb") as file:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pty
-import re
 import signal
 import subprocess
 import threading
@@ -11,17 +10,16 @@ from collections import deque
 from collections.abc import Callable
 
 from pt2tui.launch.job import Job
+from pt2tui.logs.console.lines import cleaned
 
 _MOST_LINES = 100_000
 _LONGEST_LINE = 1 << 16
 _PATIENCE_SECONDS = 10
-_STYLING = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 
 
 class CapturedJob:
     def __init__(self, job: Job) -> None:
         self.on_change: Callable[[], object] = lambda: None  # called on a thread
-        self.revision = 0
         self._lines: deque[str] = deque(maxlen=_MOST_LINES)
         self._unended = b""
         # A terminal rather than a pipe, so that the job flushes each line as it would in a shell.
@@ -65,7 +63,7 @@ class CapturedJob:
 
     def _await_end(self) -> None:
         self._process.wait()
-        self._changed()
+        self.on_change()
 
     def _read(self, descriptor: int) -> None:
         # Linux reports the end of a terminal's output as an error.
@@ -74,13 +72,8 @@ class CapturedJob:
                 *whole, rest = (self._unended + data).split(b"\n")
                 self._lines.extend(map(_shown, whole))
                 self._unended = rest[-_LONGEST_LINE:]
-                self._changed()
-
-    def _changed(self) -> None:
-        self.revision += 1
-        self.on_change()
+                self.on_change()
 
 
 def _shown(line: bytes) -> str:
-    """A progress bar draws over itself, so only its last state is kept."""
-    return _STYLING.sub("", line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace"))
+    return cleaned(line.decode(errors="replace"))

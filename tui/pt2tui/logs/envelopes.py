@@ -56,7 +56,7 @@ def compile_id(frame: int | None, number: int | None, autograd: int | None) -> C
     return None if frame is None and autograd is None else CompileId(frame, number, autograd)
 
 
-def process_id(digits: bytes) -> int:
+def process_id(digits: bytes | str) -> int:
     number = int(digits)
     return number if number <= _LARGEST_PID else 0
 

@@ -1,10 +1,7 @@
 """What a compile that has not ended is doing, and what a finished one used."""
 
-from typing import NamedTuple
-
 import msgspec
 
-from pt2tui.logs.records import Record
 from pt2tui.model.compiles import Compile
 from pt2tui.model.stacks import Stack
 
@@ -20,17 +17,10 @@ _PHASE_NAMES = {
 }
 
 
-class _Stall(msgspec.Struct):
+class Stall(msgspec.Struct):
     seconds: float | None = None
-    stack: Stack = ()
-    user_stack: Stack = ()
-
-
-class Stall(NamedTuple):
-    seconds: float
-    stack: Stack  # of the compiling thread
-    user_stack: Stack  # what Dynamo is tracing
-    record: Record
+    stack: Stack = ()  # of the compiling thread
+    user_stack: Stack = ()  # what Dynamo is tracing
 
 
 class _Device(msgspec.Struct):
@@ -52,9 +42,7 @@ def phase_path(compile: Compile) -> str:
 
 
 def last_stall(compile: Compile) -> Stall | None:
-    for record, stall in compile.process.payloads(compile.of_kind("pt2tui.stall")[-1:], _Stall):
-        return Stall(stall.seconds or 0.0, stall.stack, stall.user_stack, record)
-    return None
+    return next((stall for _, stall in compile.process.payloads(compile.of_kind("pt2tui.stall")[-1:], Stall)), None)
 
 
 def peak_memory(compile: Compile) -> dict[str, int]:

@@ -120,8 +120,10 @@ class Compile:
         metrics = self.metrics
         if metrics and metrics.co_filename:
             return Frame(metrics.co_filename, metrics.co_firstlineno, metrics.co_name)
-        call, start = self.memo(Compile._traced_call), self._logged_stack("dynamo_start")
-        return call.function if call and call.function else start[-1] if start else None
+        if (call := self.memo(Compile._traced_call)) and call.function:
+            return call.function
+        start = self._logged_stack("dynamo_start")
+        return start[-1] if start else None
 
     @property
     def function_name(self) -> str | None:

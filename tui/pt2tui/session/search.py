@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pt2tui.logs.records import BadRecord, Record
+from pt2tui.text import position_of
 
 MOST_HITS = 10_000
 _CONTEXT = 200
@@ -48,7 +49,7 @@ class Search:
     def _look_in(self, record: Record, needle: bytes) -> None:
         for read in (record.source.payload, record.source.envelope):
             data = read(record)
-            at = (data.lower() if needle == needle.lower() else data).find(needle)
+            at = position_of(needle, data)
             if at >= 0:
                 start = max(data.rfind(b"\n", 0, at) + 1, at - 30)
                 excerpt = data[start : at + _CONTEXT].partition(b"\n")[0].strip()

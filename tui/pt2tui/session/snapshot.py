@@ -1,5 +1,6 @@
 """What the screen and the reports are given: the run as it stood at one moment."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -49,6 +50,12 @@ class Snapshot:
     @property
     def comparisons(self) -> list[Comparison]:
         return [check for process in self.processes for check in process.comparisons.items]
+
+
+def is_one_of_its_logs(path: str, snapshot: Snapshot) -> bool:
+    """The viewer never writes to a log, under whatever name it is asked to."""
+    logs = {process.source.name for process in snapshot.processes}
+    return os.path.exists(path) and any(os.path.exists(log) and os.path.samefile(log, path) for log in logs)
 
 
 def snapshot_of(run: Run, diagnosis: Diagnosis, name: str, notices: Sequence[str] = ()) -> Snapshot:

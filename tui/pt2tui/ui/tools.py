@@ -15,6 +15,7 @@ from pt2tui.model.artifacts import artifacts
 from pt2tui.model.compiles import Compile
 from pt2tui.session.live import LiveSession
 from pt2tui.session.search import Search
+from pt2tui.session.snapshot import is_one_of_its_logs
 from pt2tui.text import counted, visible
 from pt2tui.ui import keys
 from pt2tui.ui.editor import editor_command
@@ -167,8 +168,7 @@ class Tools:
             with open(path, mode, encoding="utf-8", errors="replace") as file:
                 file.write(page.text() + "\n")
         except FileExistsError:
-            logs = {process.source.name for process in self._desk.snapshot.processes}
-            if not os.path.isfile(path) or any(os.path.exists(log) and os.path.samefile(log, path) for log in logs):
+            if not os.path.isfile(path) or is_one_of_its_logs(path, self._desk.snapshot):
                 self._app.say(f"{path} is the log, or not a plain file. Choose another name.")
             else:
                 self._app.confirm(f"{path} exists. Overwrite it?", lambda: self._save(page, path, "w"))

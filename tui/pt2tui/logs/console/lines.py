@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from pt2tui.logs.envelopes import process_id
 from pt2tui.logs.records import CompileId
 
 LONGEST_PREFIX = 1024
@@ -60,9 +61,8 @@ def torch_line(line: str) -> TorchLine | None:
     if match is None:
         return None
     parts = match.groupdict()
-    pid = int(parts.get("pid") or 0)
     origin = launcher_origin(line[: match.start()])._replace(
-        pid=pid if pid <= 1 << 22 else 0,
+        pid=process_id(parts.get("pid") or "0"),
         compile_id=_compile_id(match),
         attempt=int(parts["attempt"] or 0),
         stamp=parts.get("stamp") or "",

@@ -21,14 +21,10 @@ class ListPane(Pane):
         outline = self.outline
         title = outline.view.title + (f"  /{outline.filter}" if outline.filter else "")
         state = ""
-        if outline.view.is_stream and outline.count:
-            state = (
-                "following  "
-                if outline.is_following
-                else f"{outline.unseen:,} new, G follows  "
-                if outline.unseen
-                else ""
-            )
+        if outline.view.is_stream and outline.is_following:
+            state = "following  "
+        elif outline.unseen:
+            state = f"{outline.unseen:,} new, G follows  "
         return title, f"{state}{outline.cursor + 1:,}/{outline.count:,}" if outline.count else ""
 
     def draw(self, width: int) -> list[Text]:

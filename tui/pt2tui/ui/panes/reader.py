@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from pt2tui.model.stacks import Frame
+from pt2tui.text import position_of
 from pt2tui.ui.look import ACCENT, FAINT, MATCH, styled
 from pt2tui.ui.pages import Page
 from pt2tui.ui.panes.pane import Pane
@@ -183,7 +184,7 @@ class ReaderPane(Pane):
         self._wrapped.clear()
         count = len(lines) if needle else 0
         for index in ((at + direction * step) % count for step in range(skip, count + skip)):
-            column = (lines[index].lower() if needle == needle.lower() else lines[index]).find(needle)
+            column = position_of(needle, lines[index])
             if column >= 0:
                 self.cursor, self._is_centring = Spot(index, column // self.text_width if self.wraps else 0), True
                 is_hidden = column + len(needle) > self.text_width and not self.wraps

@@ -171,7 +171,7 @@ def compile_page(compile: Compile, snapshot: Snapshot, unfolded: bool) -> Prose:
     _with_findings(page, [compile], snapshot)
     if compile.is_open and (stall := last_stall(compile)):
         page.stack(stall.user_stack, unfolded, "Dynamo is tracing")
-        page.stack(stall.stack, True, f"After {duration(stall.seconds)} of silence, the compiler was in")
+        page.stack(stall.stack, True, f"After {duration(stall.seconds or 0.0)} of silence, the compiler was in")
     if inputs := tensor_inputs(compile, _MOST_INPUTS).values():
         page.heading("Inputs")
         ordered = sorted(inputs, key=lambda tensor: tensor.is_parameter)

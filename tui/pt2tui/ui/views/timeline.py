@@ -86,11 +86,10 @@ class TimelineView(View):
     def _span(self, compile: Compile, phase: Phase) -> tuple[float, float]:
         if phase.seconds is not None:
             return phase.start, phase.seconds
+        if compile.status != "compiling":
+            return phase.start, compile.process.last_time - phase.start
         since_root = phase.start - compile.open_phases[0].start if compile.open_phases else 0.0
-        is_running = compile.status == "compiling"
-        return phase.start, running_seconds(
-            compile, self.snapshot
-        ) - since_root if is_running else compile.process.last_time - phase.start
+        return phase.start, running_seconds(compile, self.snapshot) - since_root
 
     def _bar(self, spans: Sequence[tuple[float, float]]) -> str:
         cells = ["·"] * max(8, (self.width - _ASIDE) * 2 // 5)

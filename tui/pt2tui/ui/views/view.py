@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from rich.text import Text
 
 from pt2tui.session.snapshot import Snapshot
+from pt2tui.text import position_of
 from pt2tui.ui.pages import Page
 
 
@@ -82,7 +83,7 @@ class View:
                 is_there = value in found if name == "kind" else value == found
             else:
                 words = words or self.words(item)
-                is_there = term in (words.lower() if term == term.lower() else words)
+                is_there = position_of(term, words) >= 0
             if not is_there:
                 return False
         return True
