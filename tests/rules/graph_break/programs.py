@@ -1,5 +1,6 @@
 import copy
 import logging
+import math
 import random
 import threading
 import time
@@ -584,6 +585,55 @@ def a_branch_on_numpys_random(fixed):
         return x + 1
 
     return act(torch.ones(4), 0.0)
+
+
+@proves("where_or_cond", "random_outside_too")
+def a_tensor_against_a_random_number(fixed):
+    if fixed:
+        choose = compiled(lambda x, drawn: torch.where(x.sum() > drawn, -x, x + 1))
+        return choose(torch.ones(4), torch.tensor(numpy.random.rand()))
+
+    @compiled
+    def accept(x):
+        if x.sum().item() > numpy.random.rand():  # here
+            return -x
+        return x + 1
+
+    return accept(torch.ones(4))
+
+
+@proves("random_outside")
+def numpys_random_as_a_threshold(fixed):
+    if fixed:
+        return compiled(lambda x, drawn: x * (x > drawn))(torch.ones(4), torch.tensor(numpy.random.rand()))
+    return compiled(lambda x: x * (x > numpy.random.rand()))(torch.ones(4))  # here
+
+
+@proves("assert_in_graph")
+def a_check_with_math_isnan(fixed):
+    @compiled
+    def checked(x):
+        loss = x.sum()
+        if fixed:
+            torch._assert_async(~(torch.isnan(loss)), "diverged")
+        elif math.isnan(loss.item()):  # here
+            raise ValueError("diverged")
+        return loss * 2
+
+    return checked(torch.ones(4))
+
+
+@proves("where_or_cond")
+def a_branch_on_math_of_a_tensor(fixed):
+    @compiled
+    def clip(x):
+        if fixed:
+            return torch.where(x.sum().sqrt() > 1, x / 2, x)
+        if math.sqrt(x.sum()) > 1:  # here
+            return x / 2
+        return x
+
+    return clip(torch.ones(4))
 
 
 @proves("scaler_outside")

@@ -35,6 +35,7 @@ def _joined(same: list[Finding], side_by_side: list[list[Finding]]) -> Finding:
         return same[0]
     seconds = max(sum(finding.seconds or 0.0 for finding in each) for each in side_by_side)
     return min(same, key=lambda finding: worst_first(finding)[:3]).replace(
+        also_at=tuple({frame.place: frame for finding in same for frame in finding.also_at}.values()),
         count=max(sum(finding.count for finding in each) for each in side_by_side),
         seconds=seconds or None,
         ranks=tuple(sorted({rank for finding in same for rank in finding.ranks})),

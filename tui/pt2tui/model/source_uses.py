@@ -22,6 +22,10 @@ _TAKE_TENSORS = frozenset(
     for end in ("", "_")
 )
 READS = frozenset({"item", "tolist", "numpy"})
+_TESTS_OF_A_NUMBER = frozenset(
+    f"{module}.{name}" for module in ("math", "np", "numpy") for name in ("isnan", "isinf", "isfinite")
+)
+_TAKE_A_NUMBER = frozenset({"int", "float", "bool", "math.isnan", "math.isinf", "math.isfinite"})
 _KEEPS = frozenset({"append", "extend", "update", "add_scalar", "log_dict", "setdefault"})
 TELLS = regex(
     r"(?:^|\.)(?:print|warn\w*|info|debug|error|str|repr|format|write|set_description)$|"
@@ -67,9 +71,25 @@ def _last_part(name: str) -> str:
 
 def uses_of_read_values(line: Line) -> list[Use]:
     """What becomes of the Python values that the line reads from tensors. Empty where it reads one implicitly."""
+    return list(follow(line, _reads(line), 0))
+
+
+def _reads(line: Line) -> list[ast.Call]:
     calls = (node for node in line.nodes() if isinstance(node, ast.Call))
-    reads = [call for call in calls if last_name(call.func) in READS or text_of(call.func) in ("int", "float", "bool")]
-    return list(follow(line, reads, 0))
+    return [call for call in calls if last_name(call.func) in READS or text_of(call.func) in _TAKE_A_NUMBER]
+
+
+def draws_from_numpy(line: Line) -> bool:
+    """Dynamo draws a tensor in its place, and must then read that to have a Python number."""
+    return any(map(_is_numpys_draw, line.nodes()))
+
+
+def reads_more_than_a_draw(line: Line) -> bool:
+    return any(not any(map(_is_numpys_draw, ast.walk(call))) for call in _reads(line))
+
+
+def _is_numpys_draw(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and text_of(node.func).startswith(("np.random.", "numpy.random."))
 
 
 def loops_or_indexes(line: Line) -> Use | None:
@@ -152,7 +172,8 @@ def _end_of(line: Line, node: ast.AST) -> Use | ast.Name:
 def _use_by(parent: ast.AST, node: ast.AST) -> Use | None:
     if isinstance(parent, ast.Call) and node is not parent.func:
         function = text_of(parent.func)
-        if last_name(parent.func) in _PASS_THROUGH and function.partition(".")[0] in _PASS_THROUGH | {"math"}:
+        is_of_numbers = function.partition(".")[0] in _PASS_THROUGH | {"math"}
+        if (last_name(parent.func) in _PASS_THROUGH and is_of_numbers) or function in _TESTS_OF_A_NUMBER:
             return None
         if last_name(parent.func) in _TAKE_TENSORS and not isinstance(node, ast.keyword):
             return Use("arithmetic")

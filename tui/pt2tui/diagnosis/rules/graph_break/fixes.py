@@ -7,8 +7,9 @@ from pt2tui.diagnosis.rules.graph_break.values import WHEN_EAGER
 from pt2tui.model.break_reasons import Obstacle, Reason, setting_in
 from pt2tui.model.compiles import Compile
 from pt2tui.model.source import line_at
-from pt2tui.model.source_branches import branch_at, condition_at
+from pt2tui.model.source_branches import branch_at
 from pt2tui.model.source_sizes import is_looped_over, selects_by_mask
+from pt2tui.model.source_uses import draws_from_numpy, reads_more_than_a_draw
 from pt2tui.model.stacks import Frame, Stack, is_inside
 from pt2tui.wording import breaks
 
@@ -31,9 +32,14 @@ _REORDER = Remedy(
 )
 _DRAW_OUTSIDE = edit(
     "random_outside",
-    "Python's `random`, or a branch on NumPy's",
+    "Python's `random`, or a number from NumPy's",
     "Draw the value outside the compiled code and pass it in: as a tensor if it is computed with, or as a bool if it "
     "picks a branch.",
+)
+_DRAW_OUTSIDE_TOO = edit(
+    "random_outside_too",
+    "NumPy's `random`, on a line that also reads a tensor",
+    "NumPy's random number breaks the graph too: draw it outside the compiled code, and pass it in as a tensor.",
 )
 _NOT_IN_BACKWARD = "The side effect then happens once, and is not repeated when the backward pass recomputes."
 _BY_OBSTACLE: dict[Obstacle, tuple[Remedy, ...]] = {
@@ -209,7 +215,9 @@ _ANYWHERE_ELSE = edit(
 )
 _OF_OBSTACLES = (each for group in _BY_OBSTACLE.values() for each in group)
 REMEDIES = tuple(
-    dict.fromkeys([*values.REMEDIES, *_OF_OBSTACLES, FREE_THE_LOOP, INPUT_GRADS, MOMENTUM, _ANYWHERE_ELSE])
+    dict.fromkeys(
+        [*values.REMEDIES, *_OF_OBSTACLES, _DRAW_OUTSIDE_TOO, FREE_THE_LOOP, INPUT_GRADS, MOMENTUM, _ANYWHERE_ELSE]
+    )
 )
 
 
@@ -223,8 +231,12 @@ def advise(
         subject, fixes = values.SUBJECTS.get(line and branch_at(line), subject), values.for_a_branch(line, is_export)
     elif reason.obstacle == "item" and is_inside(stack, "batchnorm"):
         subject, fixes = "batch norm with momentum=None reads its count of batches", (MOMENTUM.fix(),)
-    elif reason.obstacle == "item" and line and "random." in (condition_at(line) or ""):
-        subject, fixes = "a branch on a random number", (_DRAW_OUTSIDE.fix(),)
+    elif reason.obstacle == "item" and line and draws_from_numpy(line):
+        if reads_more_than_a_draw(line):
+            fixes = (*values.for_a_read(line)[:1], _DRAW_OUTSIDE_TOO.fix())
+        else:
+            subject = "a branch on a random number" if branch_at(line) else "a random number from NumPy"
+            fixes = (_DRAW_OUTSIDE.fix(),)
     elif reason.obstacle in ("item", "tolist"):
         fixes = values.for_a_read(line, is_list=reason.obstacle == "tolist")
         text = (location and location.text) or ".item("

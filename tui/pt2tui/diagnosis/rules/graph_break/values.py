@@ -4,8 +4,11 @@ from pt2tui.diagnosis.fixes import Fix, Remedy, dynamo, edit
 from pt2tui.model.source import Line
 from pt2tui.model.source_branches import Branch, branch_at, condition_at, tested_attribute
 from pt2tui.model.source_uses import loops_or_indexes, uses_of_read_values
+from pt2tui.patterns import regex
 
 WHEN_EAGER = "`if not torch.compiler.is_compiling():`"
+_CONVERSION = regex(r"(?<![\w.])(?:float|bool|int)\(")
+_OF_A_NUMBER = regex(r"(?<![\w.])(?:math|np|numpy)\.(?=(?:isnan|isinf|isfinite|sqrt|exp|log)\()")
 BRANCH = edit(
     "where_or_cond",
     "A branch on a tensor's value",
@@ -123,24 +126,31 @@ def for_a_branch(line: Line | None, is_export: bool = False) -> tuple[Fix, ...]:
         # The body is unknown, and if it raises, torch.where would drop the check.
         return (BRANCH.lead(),)
     condition = condition_at(line) or "…"
-    if branch == "assert" and (is_export or ".item()" in condition or not getattr(line.statement, "msg", None)):
-        return (ASSERT_IN_GRAPH.fix(condition=condition.replace(".item()", "")),)
+    on_tensors = _without_reads(condition)
+    if branch == "assert" and (is_export or on_tensors != condition or not getattr(line.statement, "msg", None)):
+        return (ASSERT_IN_GRAPH.fix(condition=_as_one_tensor(on_tensors)),)
     if branch == "loop" and is_export:
         return (WHILE_LOOP.fix(),)
-    return (_BY_BRANCH.get(branch, BRANCH).fix(condition=_negated(condition.replace(".item()", ""))),)
+    return (_BY_BRANCH.get(branch, BRANCH).fix(condition=_as_one_tensor(on_tensors, negated=True)),)
 
 
-def _negated(condition: str) -> str:
+def _without_reads(condition: str) -> str:
+    return _CONVERSION.sub("(", _OF_A_NUMBER.sub("torch.", condition.replace(".item()", "")))
+
+
+def _as_one_tensor(condition: str, negated: bool = False) -> str:
+    """`and`, `or` and `not` would each ask a tensor for its value."""
     if " and " in condition or " or " in condition:
         return "<a tensor that is True when all is well>"
-    return condition.removeprefix("not ") if condition.startswith("not ") else f"~({condition})"
+    positive = condition.removeprefix("not ")
+    return f"~({positive})" if negated == (positive == condition) else positive
 
 
 def for_a_read(line: Line | None, is_list: bool = False) -> tuple[Fix, ...]:
     """capture_scalar_outputs only moves the break when Python goes on to decide something with the number."""
     uses = (uses_of_read_values(line) or list(filter(None, [loops_or_indexes(line)]))) if line else []
     roles = {use.role for use in uses}
-    if line and "condition" in roles:
+    if line and ("condition" in roles or (not roles and condition_at(line))):
         return for_a_branch(line) if branch_at(line) else (BRANCH.fix(),)
     if roles & {"range", "loop", "index"}:
         return (PASS_INT.fix(),)
