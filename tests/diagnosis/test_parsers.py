@@ -55,7 +55,7 @@ def test_a_guard_that_fits_no_pattern_is_kept_as_torch_wrote_it():
 )
 def test_the_wordings_of_torch_2_8_and_2_16(text, expected):
     [cause] = parse_failed_guard(text).causes
-    assert cause[:4] == expected
+    assert (cause.kind, cause.subject, cause.before, cause.after) == expected
 
 
 def test_a_hash_in_the_quoted_source_does_not_hide_the_line():

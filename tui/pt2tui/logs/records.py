@@ -19,6 +19,10 @@ class CompileId(NamedTuple):
     number: int | None
     autograd: int | None = None
 
+    def variant(self, number: int) -> "CompileId":
+        """Another compile of the same frame."""
+        return CompileId(self.frame, number, self.autograd)
+
     def __str__(self) -> str:
         if self.autograd is None and self.frame is not None and self.number is not None:
             return f"{self.frame}/{self.number}"

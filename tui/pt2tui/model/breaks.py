@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from pt2tui.logs.records import Record
 from pt2tui.logs.tracebacks import HEADER
@@ -19,7 +20,7 @@ _PLACE = regex(r"in user code at (.{1,4096}):(\d{1,9})\s{0,200}$", re.MULTILINE)
 _OLD_BREAK = "Graph break: from user code at:"
 
 
-class GraphBreak(NamedTuple):
+class GraphBreak(msgspec.Struct, frozen=True):
     """torch logs a break again for every frame around it, so one line can have several of these."""
 
     compile: Compile
@@ -138,5 +139,5 @@ def _located(breaks: Sequence[GraphBreak], compiles: Sequence[Compile]) -> Itera
                 name = inner.resumes[0] if inner.resumes else location.function or ""
                 later = [line for started, line in lines.get((location.file, name), ()) if started > inner.started]
                 location = Frame(location.file, later[0], name) if later else location
-            found = found._replace(location=location)
+            found = msgspec.structs.replace(found, location=location)
         yield found

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from pt2tui.model.compiles import Compile
+from pt2tui.model.compiles import Compile, Function
 from pt2tui.model.facts import fact
 from pt2tui.model.process import Process
 from pt2tui.model.stacks import Frame, Stack, package_of, user_frame
@@ -50,6 +50,12 @@ _UNKNOWN_OBJECT = Guarded()
 @fact
 def guarded_object(compile: Compile) -> Guarded:
     return next((found for _, found in compile.log.payloads(compile.of_kind("pt2tui.guard"), Guarded)), _UNKNOWN_OBJECT)
+
+
+@fact
+def wrapped_functions(function: Function) -> list[str]:
+    """Those that its first variants were compiled for, where it is a decorator's wrapper."""
+    return list(dict.fromkeys(filter(None, (each.call.wraps for each in function.compiles[:32]))))
 
 
 @fact

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -12,7 +12,7 @@ from pt2tui.logs.records import CompileId, Record
 from pt2tui.model import console
 from pt2tui.model.call_record import Call
 from pt2tui.model.exceptions import Chain, chain_in
-from pt2tui.model.facts import fact, lasting_fact
+from pt2tui.model.facts import fact, fact_property, lasting_property
 from pt2tui.model.late_work import RUNTIME_METRICS, Activity, Piece, seconds_by_activity
 from pt2tui.model.metrics import Metrics
 from pt2tui.model.phases import Events, Phase, PhaseTree
@@ -72,7 +72,7 @@ class Standing(NamedTuple):
     process_crashed: bool = False
 
 
-class Compile(msgspec.Struct, frozen=True, eq=False):
+class Compile(msgspec.Struct, frozen=True, eq=False, dict=True):
     """As it stood at one moment. It equals itself in any other snapshot."""
 
     key: int
@@ -89,7 +89,6 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
     decoded_events: Events
     siblings_definition: Frame | None = None
     is_shared: bool = False  # its function is compiled for several owners
-    facts: dict[Any, Any] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Compile) and other.key == self.key
@@ -109,13 +108,12 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
     def rank(self) -> int | None:
         return self.log.rank
 
-    @property
+    @fact_property
     def definition(self) -> Frame | None:
         """Where the function is defined."""
         return self.own_definition or self.siblings_definition
 
-    @property
-    @lasting_fact
+    @lasting_property
     def own_definition(self) -> Frame | None:
         metrics = self.metrics
         if metrics and metrics.co_filename:
@@ -131,14 +129,14 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         start = self._logged_stack("dynamo_start")
         return start[-1] if start else None
 
-    @property
+    @fact_property
     def function_name(self) -> str | None:
         if self.id is None:
             return self.export.target if self.export else None
         definition = self.definition
         return definition.function if definition else None
 
-    @property
+    @fact_property
     def resumes(self) -> tuple[str, int] | None:
         """The function and line of the graph break that this frame goes on from."""
         return _resumed_from(self.function_name)
@@ -148,8 +146,7 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         """The class of the module or optimizer that it was compiled for."""
         return self.call.owner
 
-    @property
-    @lasting_fact
+    @lasting_property
     def base_name(self) -> str:
         """Without the line that it resumes from."""
         if self.id is None:
@@ -184,7 +181,7 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         is_whole = self.resumes or version.startswith(("2.5.", "2.6.", "2.7.", "2.8."))
         return bool(is_whole) or f"{self.function_name}(" in (stack[-1].text or "")
 
-    @property
+    @fact_property
     def location(self) -> Frame | None:
         """The function's definition; the call instead, when what was compiled is a library's wrapper."""
         definition = self.definition
@@ -193,10 +190,11 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         )
         return definition if is_telling else user_frame(self.call_stack) or definition
 
-    @property
-    @fact
+    @fact_property
     def call_stack(self) -> Stack:
         """The stack down to the call of the compiled function, as far as the log has it."""
+        if self.log.is_console:
+            return ()
         if self.export and self.export.stack:
             return self.export.stack
         if stack := self.call.stack:
@@ -210,11 +208,13 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         first = next((record for record in self.records if record.kind != "chromium_event"), None)
         return self._logged_stack(first.kind) if first else ()
 
-    @property
-    @fact
+    @fact_property
     def call(self) -> Call:
         """Empty unless our tracer wrote the log."""
-        return next((call for _, call in self.log.payloads(self.of_kind("pt2tui.call"), Call)), _UNKNOWN_CALL)
+        if "pt2tui.call" in self.by_kind:
+            for _, call in self.log.payloads(self.by_kind["pt2tui.call"], Call):
+                return call
+        return _UNKNOWN_CALL
 
     def _logged_stack(self, kind: str) -> Stack:
         for _, found in self.log.envelopes(self.of_kind(kind), _StackEnvelope):
@@ -238,14 +238,13 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         failed = (metrics for metrics in self.backwards if metrics.fail_type)
         return next(failed, self.backwards[-1]) if self.backwards else None
 
-    @property
-    @lasting_fact
+    @lasting_property
     def seconds(self) -> float | None:
         """Forward, backward and late work together; None while the log doesn't say."""
         if self.export:
             return self.export.seconds
         forward = self.metrics.seconds if self.metrics else None
-        rest = self.backward_seconds + sum(self.late_seconds.values())
+        rest = sum(self.late_seconds.values(), self.backward_seconds if self.backwards else 0.0)
         return (forward or 0.0) + rest if rest else forward
 
     @property
@@ -296,7 +295,7 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
             return backward_began and any("backward" in phase.name for phase in self.open_phases[:2])
         return bool((self.id and self.by_kind.keys() & {"dynamo_start", "pt2tui.call"}) or self.open_phases)
 
-    @property
+    @fact_property
     def hit_recompile_limit(self) -> bool:
         if self.metrics:
             return self.metrics.hit_recompile_limit
@@ -325,8 +324,7 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         """The ONNX exporter's own record of each capture says more than the capture's."""
         return bool(self.export and self.export.within)
 
-    @property
-    @lasting_fact
+    @lasting_property
     def status(self) -> Status:
         if self.is_open:
             return "compiling" if self.standing.process_is_alive else "unfinished"
@@ -356,12 +354,11 @@ class Compile(msgspec.Struct, frozen=True, eq=False):
         return None
 
 
-class Function(msgspec.Struct, frozen=True, eq=False):
+class Function(msgspec.Struct, frozen=True, eq=False, dict=True):
     """The variants that Dynamo compiled for one code object, oldest first."""
 
     key: int  # the same in every snapshot
     compiles: tuple[Compile, ...]
-    facts: dict[Any, Any] = {}
 
 
 @lru_cache(maxsize=4096)

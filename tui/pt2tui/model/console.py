@@ -54,5 +54,5 @@ class IdCounter:
             return CompileId(int(variants[0][1]), max(int(match[2]) for match in variants) + 1)
         function = function_in(message)
         last = self._latest.get(function) or CompileId(len(self._latest), 0)
-        self._latest[function] = last._replace(number=(last.number or 0) + 1)
+        self._latest[function] = last.variant((last.number or 0) + 1)
         return self._latest[function]

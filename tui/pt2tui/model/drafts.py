@@ -86,7 +86,7 @@ class FunctionDraft:
         is_shared = bool(known and compiles[0].owner and {each.owner for each in compiles} - {None, compiles[0].owner})
         for position, compile in enumerate(compiles if known else ()):
             if compile.is_shared != is_shared or (not compile.own_definition and compile.siblings_definition != known):
-                compile = msgspec.structs.replace(compile, siblings_definition=known, is_shared=is_shared, facts={})
+                compile = msgspec.structs.replace(compile, siblings_definition=known, is_shared=is_shared)
                 compiles[position] = self.compiles[position].frozen = compile
         self._frozen = Function(self.key, tuple(compiles))
         return self._frozen

@@ -1,7 +1,7 @@
 """One process of a job, as it stood at one moment."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,7 +20,7 @@ class Crash(NamedTuple):
     chain: Chain
 
 
-class Process(msgspec.Struct, frozen=True, eq=False, kw_only=True):
+class Process(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     log: ProcessLog
     compiles: tuple[Compile, ...]
     functions: tuple[Function, ...]
@@ -32,7 +32,6 @@ class Process(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     last_time: float
     alive: bool | None  # None when the log's writer can't be seen from here
     ended: bool  # our tracer saw it end
-    facts: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
         return f"<Process {self.log.label}>"

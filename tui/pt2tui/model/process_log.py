@@ -7,6 +7,7 @@ import msgspec
 
 from pt2tui.logs.records import BadRecord, Record, Source
 from pt2tui.model.damage import Damage
+from pt2tui.model.facts import fact_property
 from pt2tui.model.stacks import Frame, LoggedFrame, Stack
 
 T = TypeVar("T")
@@ -51,7 +52,7 @@ class SourceCopy(msgspec.Struct):
     text: str
 
 
-class ProcessLog(msgspec.Struct, frozen=True, eq=False, kw_only=True):
+class ProcessLog(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
     key: int  # the same for this process in every snapshot
     source: Source
     pid: int
@@ -72,7 +73,7 @@ class ProcessLog(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     def label(self) -> str:
         return f"rank {self.rank}" if self.rank is not None else f"pid {self.pid}" if self.pid else self.source.name
 
-    @property
+    @fact_property
     def is_console(self) -> bool:
         return self.source.form == "console"
 

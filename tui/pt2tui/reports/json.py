@@ -19,8 +19,8 @@ SCHEMA = 1
 def report_json(summary: Summary) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        "compiles": [compile._asdict() for compile in summary.compile_rows],
-        "functions": [function._asdict() for function in summary.function_rows],
+        "compiles": summary.compile_rows,
+        "functions": summary.function_rows,
         "findings": list(map(finding_json, summary.findings)),
         "exports": summary.exports,
         "processes": [

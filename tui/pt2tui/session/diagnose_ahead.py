@@ -16,7 +16,7 @@ from pt2tui.diagnosis.engine import findings_of
 from pt2tui.logs.records import Record
 from pt2tui.model.breaks import breaks_of
 from pt2tui.model.compiles import Compile, Function
-from pt2tui.model.facts import Frozen, keep_only, lasting_facts
+from pt2tui.model.facts import keep_only, lasting_facts
 from pt2tui.model.process_log import ProcessLog
 from pt2tui.session.snapshot import misses_of
 from pt2tui.session.summary import compile_row
@@ -68,11 +68,11 @@ def _shares(functions: Sequence[Function]) -> list[Share]:
     return shares
 
 
-def _owners(share: Share) -> list[Frozen]:
+def _owners(share: Share) -> list[Function | Compile]:
     return [*share, *(compile for function in share for compile in function.compiles)]
 
 
-def _diagnose(share: Share) -> list[dict[int, Any]]:
+def _diagnose(share: Share) -> list[dict[str, Any]]:
     """The lasting facts of each owner. The others are dropped: in a large log they would be half of the memory."""
     for function in share:
         findings_of(function)
@@ -86,7 +86,7 @@ def _diagnose(share: Share) -> list[dict[int, Any]]:
     return found
 
 
-def _keep(share: Share, found: list[dict[int, Any]]) -> None:
+def _keep(share: Share, found: list[dict[str, Any]]) -> None:
     for owner, facts in zip(_owners(share), found, strict=True):
         keep_only(owner, facts)
 

@@ -24,7 +24,7 @@ from pt2tui.wording.exports import node_label
 from pt2tui.wording.usage import DRY_NOTICE
 
 
-class CompileRow(NamedTuple):
+class CompileRow(msgspec.Struct, frozen=True, gc=False):
     id: str | None
     rank: int | None
     pid: int | None
@@ -39,7 +39,7 @@ class CompileRow(NamedTuple):
     seconds_after_first: float | None = None  # from the start of its process's first compile to its own
 
 
-class FunctionRow(NamedTuple):
+class FunctionRow(msgspec.Struct, frozen=True, gc=False):
     """Its calls and times are known only from a profile."""
 
     function: str
@@ -191,7 +191,8 @@ def _compiles(process: Process) -> dict[int, CompileRow]:
     first = min((each.started for each in process.compiles if each.id), default=None)
     is_timed = not process.log.is_console  # console text shows only some compiles, and may have no times
     return {
-        each.key: compile_row(each)._replace(
+        each.key: msgspec.structs.replace(
+            compile_row(each),
             calls=ran.calls if (ran := variant_usage(process, each)) else None,
             seconds_after_first=round(each.started - first, 3) if is_timed and each.id and first is not None else None,
         )

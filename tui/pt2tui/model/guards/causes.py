@@ -1,7 +1,10 @@
 """Why a guard failed, as data."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+import msgspec
+
+from pt2tui.model.facts import fact_property
 from pt2tui.model.names import family
 from pt2tui.model.stacks import Stack
 from pt2tui.patterns import regex
@@ -31,7 +34,7 @@ Note = Literal["parameter", "global", "closure", "inference", "zero_one", "duck"
 TENSOR, NONE = "torch.Tensor", "NoneType"
 
 
-class Cause(NamedTuple):
+class Cause(msgspec.Struct, frozen=True, dict=True):
     kind: Kind
     subject: str  # what was checked, named as `guard_values` names it: `x.size(0)`, `self.calls`, `grad mode`
     before: str | None = None  # for a type, its qualified name
@@ -46,20 +49,20 @@ class Cause(NamedTuple):
         """What was being computed on a broken line reaches the next frame on the interpreter's stack."""
         return self.subject.startswith("___stack")
 
-    @property
+    @fact_property
     def is_number(self) -> bool:
         return self.kind == "value" and bool(_NUMBER.fullmatch(self.before or ""))
 
-    @property
+    @fact_property
     def tensor(self) -> str:
         """The subject without the property that was checked."""
         return _PROPERTY.sub("", self.subject)
 
-    @property
+    @fact_property
     def dim(self) -> int | None:
         return int(match[1]) if (match := _DIM.search(self.subject)) else None
 
-    @property
+    @fact_property
     def hyperparameter(self) -> str | None:
         """Of an optimizer."""
         return match[1] if (match := _HYPERPARAMETER.search(self.subject)) else None
@@ -72,12 +75,12 @@ class Cause(NamedTuple):
     def is_flag(self) -> bool:
         return self.before in ("True", "False")
 
-    @property
+    @fact_property
     def key(self) -> tuple[str, str]:
         return self.kind, family(self.subject)
 
 
-class FailedGuard(NamedTuple):
+class FailedGuard(msgspec.Struct, frozen=True):
     causes: tuple[Cause, ...]
     stack: Stack  # of the line that reads the value; a file here may be only the end of its path
     text: str

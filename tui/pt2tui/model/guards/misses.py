@@ -5,7 +5,7 @@ torch lists the first failed guard of every earlier variant. The cause is the di
 
 import heapq
 from collections.abc import Hashable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -40,18 +40,15 @@ class Change(NamedTuple):
     resumes_from: int | None  # the line of the graph break that its frame goes on from
 
 
-class Miss(NamedTuple):
+class Miss(msgspec.Struct, frozen=True):
     compile: Compile
     nearest: int | None  # the number of that variant
-    causes: tuple[Cause, ...]  # the first is the guard that failed; the others are known to differ too
+    cause: Cause  # the guard that failed
+    causes: tuple[Cause, ...]  # that one, and then the others that are known to differ too
     failure: FailedGuard
     listed: Listed
     state: State
     record: Record
-
-    @property
-    def cause(self) -> Cause:
-        return self.causes[0]
 
     @property
     def stack(self) -> Stack:
@@ -105,7 +102,7 @@ def guard_misses(function: Function) -> list[Miss]:
         variant, failure = listed[nearest]
         causes = distances[nearest]
         state = lineage.derive(compile.id and compile.id.number, variant, causes)
-        misses.append(Miss(compile, variant, causes, failure, listed, state, _reasons(compile)[0]))
+        misses.append(Miss(compile, variant, causes[0], causes, failure, listed, state, _reasons(compile)[0]))
     return misses
 
 
@@ -145,7 +142,6 @@ def _listed(compile: Compile) -> Listed:
     return ()
 
 
-@lru_cache(maxsize=8192)  # each recompile lists the earlier variants again
 def _entry(reason: str, closure: str | None = None) -> tuple[int | None, FailedGuard]:
     match = _VARIANT.match(reason)
     return (

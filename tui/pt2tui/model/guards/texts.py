@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
+
+import msgspec
 
 from pt2tui.model.guards.causes import NONE, TENSOR, Cause, FailedGuard, How, Note
 from pt2tui.model.guards.values import STATE_NAMES
@@ -185,6 +188,7 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
 _COMPILED = [(regex(pattern), make) for pattern, make in _PATTERNS]
 
 
+@lru_cache(maxsize=8192)  # each recompile lists the earlier variants again, and many fail on the same guard
 def parse_failed_guard(text: str, closure: str | None = None) -> FailedGuard:
     """`text` is one entry of torch's list, without the variant's id in front. `closure` is from our tracer."""
     first, _, rest = text.partition("\n")
@@ -214,7 +218,7 @@ def _causes(logged: str, comment: str, closure: str | None) -> list[Cause]:
         if match := pattern.fullmatch(code):
             return [make(*match.groups())]
     cause = _comparison(code, comment, "closure" if is_closure else "global" if logged.startswith("G[") else None)
-    return [cause._replace(source=_source(logged.partition(" == ")[0])) if cause.is_number else cause]
+    return [msgspec.structs.replace(cause, source=_source(logged.partition(" == ")[0])) if cause.is_number else cause]
 
 
 def _source(logged: str) -> str:

@@ -68,9 +68,7 @@ class GuardsView(View):
             return finding_page(finding, self.snapshot, unfolded) if finding else Prose(compile.label).say(item.guard)
         page = Prose(compile.label, compile.log, item.location)
         against = (
-            ""
-            if item.nearest is None or not compile.id
-            else f" Nearest variant: {compile.id._replace(number=item.nearest)}."
+            "" if item.nearest is None or not compile.id else f" Nearest variant: {compile.id.variant(item.nearest)}."
         )
         page.add((f"Recompiled because {change(item)}.", "bold"), against)
         for cause in item.causes[1:]:

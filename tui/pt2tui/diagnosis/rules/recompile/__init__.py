@@ -27,7 +27,8 @@ def _check(function: Function) -> Iterator[Finding]:
 
 def _finding(case: Case) -> Finding:
     misses, compile, advice = case.misses, case.compile, advise(case)
-    seconds = lost_seconds(miss.compile for miss in misses)
+    compiles = [miss.compile for miss in misses]
+    seconds = lost_seconds(compiles)
     is_normal = advice.is_expected or (not case.repeats and (seconds or 0.0) < _REAL_TIME)
     outlook = _heading_for_limit(case.function) if case.repeats and not advice.is_expected else None
     sentences = [_what_happened(misses), advice.why, outlook]
@@ -56,7 +57,7 @@ def _finding(case: Case) -> Finding:
         explains=(*pin_at(location), *pin_at(chance and user_frame(chance.stack)), *size, *resized, *shared),
         facts=tuple(misses),
         evidence=tuple(miss.record for miss in misses),
-        **about(miss.compile for miss in misses),
+        **about(compiles),
     )
 
 
@@ -85,7 +86,7 @@ def _take_in(cause: Finding, consequences: Sequence[Finding]) -> Finding:
 def _what_happened(misses: list[Miss]) -> str:
     last = misses[-1]
     id = last.compile.id
-    nearest = f"the nearest variant, {id._replace(number=last.nearest)}" if id and last.nearest is not None else None
+    nearest = f"the nearest variant, {id.variant(last.nearest)}" if id and last.nearest is not None else None
     if len(misses) > 1:
         said = f"In the latest of {len(misses):,} recompiles, {change(last)}."
     else:

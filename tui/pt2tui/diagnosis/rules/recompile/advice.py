@@ -4,23 +4,24 @@ from collections.abc import Hashable
 
 from pt2tui.diagnosis.advising import can_set, usable, what_a_trace_adds
 from pt2tui.diagnosis.rules.recompile import objects, sizes, tensors, values
-from pt2tui.diagnosis.rules.recompile.case import Advice, Case
+from pt2tui.diagnosis.rules.recompile.case import ANY_KIND, Advice, Case
 from pt2tui.model.calls import is_fragment, split_stack
-from pt2tui.model.guards.origins import input_behind, is_due_to_a_break
+from pt2tui.model.guards.origins import is_due_to_a_break
 from pt2tui.model.guards.setters import is_set_for_the_process
 from pt2tui.model.source import quoted
 from pt2tui.model.stacks import user_frame
 from pt2tui.wording.guards import changes, input_change
 
-_PATTERNS = (*objects.PATTERNS[:2], *sizes.PATTERNS, *values.PATTERNS, *objects.PATTERNS[2:], *tensors.PATTERNS)
+_PATTERNS = objects.FIRST_PATTERNS | sizes.PATTERNS | values.PATTERNS | objects.PATTERNS | tensors.PATTERNS
+_BY_KIND = {kind: [pattern for pattern, kinds in _PATTERNS.items() if kind in kinds] for kind in ANY_KIND}
 REMEDIES = (*sizes.REMEDIES, *tensors.REMEDIES, *values.REMEDIES, *objects.REMEDIES)
 
 
 def advise(case: Case) -> Advice:
     """With its stack and its words filled in."""
-    advice = next(filter(None, (pattern(case) for pattern in _PATTERNS)), Advice())
+    advice = _first_that_fits(case)
     stack, what = advice.stack or case.stack, advice.what or changes(case.misses)
-    if (behind := input_behind(case.function, case.first)) and not advice.stack and not advice.what:
+    if (behind := case.behind) and not advice.stack and not advice.what:
         # One input that changes is told at the outermost call, by the name that it has there.
         stack, within = split_stack(case.compile)
         if within:
@@ -29,11 +30,20 @@ def advise(case: Case) -> Advice:
         what = what.replace(case.cause.tensor, behind.input.name, 1) if case.repeats else input_change(behind)
         if behind.input.name.startswith("args[") and case.name_at_the_call:
             what = what.replace(behind.input.name, case.name_at_the_call, 1)
-    stack = (*stack[:-1], *(quoted(case.compile.log, frame) for frame in stack[-1:]))
+    if stack and not stack[-1].text:
+        stack = (*stack[:-1], quoted(case.compile.log, stack[-1]))
     fixes = usable(advice.fixes, case.function.compiles[0])
     lacks = what_a_trace_adds(case.compile, user_frame(stack)) if fixes and fixes[0].basis == "general" else ""
-    trials = tuple(setting for setting in advice.trials if can_set(case.compile, setting))
-    return advice._replace(stack=stack, what=what, fixes=fixes, why=f"{advice.why} {lacks}".strip(), trials=trials)
+    trials = advice.trials and tuple(setting for setting in advice.trials if can_set(case.compile, setting))
+    why = f"{advice.why} {lacks}".strip()
+    return Advice(fixes, why, stack, what, advice.who, advice.is_of_one_function, advice.is_expected, trials)
+
+
+def _first_that_fits(case: Case) -> Advice:
+    for pattern in _BY_KIND[case.cause.kind]:
+        if advice := pattern(case):
+            return advice
+    return Advice()
 
 
 def break_behind(case: Case) -> tuple[Hashable, ...]:
@@ -49,12 +59,12 @@ def break_behind(case: Case) -> tuple[Hashable, ...]:
 
 def size_behind(case: Case) -> tuple[Hashable, ...]:
     """For `explains` and `follows`: a size that changes for one call is one finding, in however many frames."""
-    cause, site = case.first.cause, case.call_site
+    cause = case.first.cause
     if cause.kind not in ("size", "stride") or cause.note == "parameter":
         return ()
-    behind = input_behind(case.function, case.first)
+    behind = case.behind
     sizes = (str(behind.before), str(behind.after)) if behind else (cause.before, cause.after)
-    return (("size", site if case.options else None, *sizes),)
+    return (("size", case.call_site if case.options else None, *sizes),)
 
 
 def same_call(case: Case) -> tuple[Hashable, ...]:

@@ -1,15 +1,16 @@
 """The recompiles of one function for one cause, with all that the patterns ask about them."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from pt2tui.diagnosis.fixes import Fix, Setting
 from pt2tui.model.call_record import Input, Options
 from pt2tui.model.calls import call_site, guarded_object, is_fragment
 from pt2tui.model.compiles import Compile, Function
+from pt2tui.model.facts import fact_property
+from pt2tui.model.guards.causes import Kind
 from pt2tui.model.guards.misses import Miss
-from pt2tui.model.guards.origins import entry_input, input_behind
+from pt2tui.model.guards.origins import InputChange, entry_input, input_behind
 from pt2tui.model.names import brief
 from pt2tui.model.settings import value_of
 from pt2tui.model.source import Line, function_at, line_at
@@ -33,10 +34,12 @@ class Case:
         self.function, self.misses, self.first, self.last = function, misses, misses[0], misses[-1]
         self.cause = self.last.cause
         # A compile that was refused has logged next to nothing.
-        self.shown = next((miss for miss in reversed(misses) if not miss.compile.hit_recompile_limit), self.last)
+        self.shown = self.last
+        if self.last.compile.hit_recompile_limit:
+            self.shown = next((miss for miss in reversed(misses) if not miss.compile.hit_recompile_limit), self.last)
         self.compile: Compile = self.shown.compile
 
-    @cached_property
+    @fact_property
     def repeats(self) -> bool:
         """The same change twice is one more variant for each of two others. A third, or a new value, is a pattern."""
         before = self.cause.before
@@ -49,48 +52,53 @@ class Case:
     def unfreezes(self) -> bool:
         return self.cause.kind == "requires_grad" and self.last.failure.is_of_a_parameter and len(self.misses) > 1
 
-    @cached_property
+    @fact_property
     def stack(self) -> Stack:
         """A guard that torch made over again may have lost its line, so the latest that has one is taken."""
-        located = (miss for miss in (self.shown, *self.misses[:2]) if user_frame(miss.failure.stack))
         if self._read_at:
             return (*self.compile.call_stack, self._read_at)
-        return next(located, self.shown).stack
+        return (self._located or self.shown).stack
 
-    @cached_property
-    def _is_located(self) -> bool:
-        return any(user_frame(miss.failure.stack) for miss in (self.shown, *self.misses[:2]))
+    @fact_property
+    def _located(self) -> Miss | None:
+        for miss in (self.shown, *self.misses[:2]):
+            if miss.failure.stack and user_frame(miss.failure.stack):
+                return miss
+        return None
 
-    @cached_property
+    @fact_property
     def _read_at(self) -> Frame | None:
         """The guard on a float that an operator pinned has no line, so the source is searched for one."""
         definition = self.compile.definition
-        if self._is_located or self.cause.kind != "value" or not definition:
+        if self._located or self.cause.kind != "value" or not definition:
             return None
         function = function_at(self.compile.log, definition)
         number = function and first_use(function, self.cause.subject)
         return Frame(definition.file, number, definition.function) if number else None
 
-    @property
+    @fact_property
     def frame(self) -> Frame | None:
         return user_frame(self.stack)
 
-    @cached_property
+    @fact_property
     def line(self) -> Line | None:
-        return line_at(self.compile.log, self.frame) if self._is_located or self._read_at else None
+        return line_at(self.compile.log, self.frame) if self._located or self._read_at else None
 
-    @cached_property
+    @fact_property
     def uses(self) -> tuple[Use, ...]:
         return uses_of(self.line, self.cause.subject) if self.line else ()
 
     def use(self, *roles: str) -> Use | None:
-        return next((use for use in self.uses if use.role in roles), None)
+        for use in self.uses:
+            if use.role in roles:
+                return use
+        return None
 
     @property
     def options(self) -> Options | None:
         return self.compile.call.options
 
-    @cached_property
+    @fact_property
     def dynamic(self) -> bool | str | None:
         """As torch.compile was given it, or as the settings amount to. `unknown` where the log shows neither."""
         if self.options and self.options.dynamic is not None:
@@ -107,17 +115,20 @@ class Case:
     def guarded_name(self) -> str | None:
         return guarded_object(self.last.compile).name
 
-    @cached_property
+    @fact_property
+    def behind(self) -> InputChange | None:
+        return input_behind(self.function, self.first)
+
+    @fact_property
     def input(self) -> Input | None:
         """The input of the outermost call that this comes from."""
-        behind = input_behind(self.function, self.first)
-        return behind.input if behind else entry_input(self.shown)
+        return self.behind.input if self.behind else entry_input(self.shown)
 
     @property
     def call_site(self) -> Frame | None:
         return call_site(self.compile)
 
-    @property
+    @fact_property
     def name(self) -> str:
         """What the blamed line, or else the function, calls it."""
         if self.line and self.cause.kind != "size" and (own := name_on(self.line, self.cause.tensor)):
@@ -126,7 +137,7 @@ class Case:
         name = self.input.name if self.input and is_its_own else self.cause.tensor
         return "the value from the graph break" if self.cause.is_from_a_break else brief(name, 80)
 
-    @cached_property
+    @fact_property
     def name_at_the_call(self) -> str | None:
         """What the user can type on the line before the call."""
         site, input = self.call_site, self.input
@@ -146,3 +157,5 @@ class Case:
 
 
 Pattern = Callable[[Case], Advice | None]
+Patterns = dict[Pattern, tuple[Kind, ...]]  # each with the kinds of cause that it is tried on
+ANY_KIND: tuple[Kind, ...] = get_args(Kind)

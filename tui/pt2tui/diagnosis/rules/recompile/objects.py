@@ -1,9 +1,9 @@
 """A class, a function, a container or a module is another than it was."""
 
 from pt2tui.diagnosis.fixes import Remedy, edit
-from pt2tui.diagnosis.rules.recompile.case import Advice, Case, Pattern
+from pt2tui.diagnosis.rules.recompile.case import ANY_KIND, Advice, Case, Patterns
 from pt2tui.diagnosis.rules.recompile.sizes import LOOP_OUTSIDE
-from pt2tui.model.calls import guarded_object
+from pt2tui.model.calls import guarded_object, wrapped_functions
 from pt2tui.model.guards.causes import NONE, TENSOR
 from pt2tui.model.source import definition_of_class
 from pt2tui.model.source_uses import uses_of
@@ -88,8 +88,6 @@ REMEDIES = (
 
 
 def _defined_anew(case: Case) -> Advice | None:
-    if case.cause.kind not in ("type", "identity"):
-        return None
     guarded, old_names = guarded_object(case.last.compile), {miss.cause.before for miss in case.misses}
     earlier = guarded_object(case.first.compile).name if len(case.misses) > 1 else None
     name = guarded.name or case.cause.before or ""
@@ -116,9 +114,10 @@ def _defined_anew(case: Case) -> Advice | None:
 
 
 def _shared_code(case: Case) -> Advice | None:
-    variants = case.function.compiles[:32]
-    wrapped = list(dict.fromkeys(filter(None, (each.call.wraps for each in variants))))
+    wrapped = wrapped_functions(case.function)
     is_owner = case.cause.kind == "type" and case.cause.subject in ("self", "args[0]", "fn", "module")
+    if len(wrapped) < 2 and not is_owner:
+        return None
     classes = list(
         dict.fromkeys((miss.cause.before or "").rpartition(".")[2] for miss in case.misses if miss.cause.before)
     )
@@ -128,7 +127,7 @@ def _shared_code(case: Case) -> Advice | None:
             f"{listed(names, 3)} are called through the wrapper of one decorator, and Dynamo counts variants by its "
             "code."
         )
-    elif is_owner and (len(classes) > 1 or case.cause.subject == "self"):
+    elif len(classes) > 1 or case.cause.subject == "self":
         what = "several classes share its code"
         why = f"{listed(classes, 3) or 'Several classes'} and others share it, and each class needs a variant."
     else:
@@ -154,8 +153,6 @@ def _type(case: Case) -> Advice | None:
     cause = case.cause
     if cause.how == "no_gradient":
         return Advice(why="Which parameters have a gradient differs from call to call.")
-    if cause.kind != "type":
-        return None
     if NONE not in (cause.before, cause.after):
         return Advice((ONE_TYPE.fix(name=case.name),))
     if any(word in cause.subject.lower() for word in ("cache", "past")):
@@ -182,7 +179,7 @@ def _container(case: Case) -> Advice | None:
         return Advice(
             fixes or (SAME_LENGTH.fix(name=name),), "Dynamo compiles a variant for each length of a container."
         )
-    return Advice((SAME_KEYS.fix(name=name),)) if cause.kind == "keys" else None
+    return Advice((SAME_KEYS.fix(name=name),))
 
 
 def _input_names(case: Case) -> list[str]:
@@ -194,7 +191,14 @@ def _other(case: Case) -> Advice | None:
     if case.cause.kind == "attribute":
         return Advice(why="Objects with it and without it share this code, and need a variant each.", is_expected=True)
     remedy = {"identity": CREATE_ONCE, "arguments": SAME_ARGUMENTS, "hooks": HOOKS_FIRST, "backend": ONE_BACKEND}
-    return Advice((remedy[case.cause.kind].fix(name=case.name),)) if case.cause.kind in remedy else None
+    return Advice((remedy[case.cause.kind].fix(name=case.name),))
 
 
-PATTERNS: tuple[Pattern, ...] = (_defined_anew, _shared_code, _cached_on_self, _type, _container, _other)
+# Whatever else differs between two such functions or classes is no cause.
+FIRST_PATTERNS: Patterns = {_defined_anew: ("type", "identity"), _shared_code: ANY_KIND}
+PATTERNS: Patterns = {
+    _cached_on_self: ("type", "attribute"),
+    _type: ("type",),
+    _container: ("length", "keys"),
+    _other: ("attribute", "identity", "arguments", "hooks", "backend"),
+}

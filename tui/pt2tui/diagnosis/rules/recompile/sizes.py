@@ -2,10 +2,10 @@
 
 from pt2tui.diagnosis.advising import can_set
 from pt2tui.diagnosis.fixes import Remedy, Setting, dynamo, edit
-from pt2tui.diagnosis.rules.recompile.case import Advice, Case, Pattern
+from pt2tui.diagnosis.rules.recompile.case import Advice, Case, Patterns
 from pt2tui.model.calls import int_arguments, is_fragment
 from pt2tui.model.guards.misses import pinned_by
-from pt2tui.model.guards.origins import equal_by_chance, input_behind, made_dynamic, resized_parameter
+from pt2tui.model.guards.origins import equal_by_chance, made_dynamic, resized_parameter
 from pt2tui.model.names import brief
 from pt2tui.model.settings import has_dynamic_dims_by_source, has_setting
 from pt2tui.model.source import line_at
@@ -101,7 +101,7 @@ REMEDIES = (
 
 
 def _parameter(case: Case) -> Advice | None:
-    name = resized_parameter(case.function, case.shown) if case.cause.kind == "size" else None
+    name = resized_parameter(case.function, case.shown)
     if name is None or not can_set(case.compile, PARAMETERS.settings[0]):
         return None
     why = f"{brief(name)} is an nn.Parameter, and Dynamo never makes a parameter's size dynamic by itself."
@@ -147,7 +147,7 @@ def _equal_by_chance(case: Case) -> Advice | None:
 
 def _ragged_list(case: Case) -> Advice | None:
     """Marking them dynamic would not help."""
-    if case.cause.kind not in ("size", "shape") or len(case.misses) < 3 or "[*]" not in (items := case.cause.key[1]):
+    if len(case.misses) < 3 or "[*]" not in (items := case.cause.key[1]):
         return None
     causes = [miss.cause for miss in case.misses]
     is_special = (each.note == "zero_one" or {each.before, each.after} & {"0", "1"} for each in causes)
@@ -175,7 +175,7 @@ def _zero_or_one(case: Case) -> Advice | None:
 
 
 def _static_by_request(case: Case) -> Advice | None:
-    if case.cause.kind != "size" or case.dynamic is not False:
+    if case.dynamic is not False:
         return None
     why = "Dynamic shapes are switched off, so each new size is compiled."
     if case.options and case.options.dynamic is None:
@@ -185,21 +185,19 @@ def _static_by_request(case: Case) -> Advice | None:
 
 
 def _held_by_a_module(case: Case) -> Advice | None:
-    if case.cause.kind != "size" or not case.cause.subject.startswith("self.") or made_dynamic(case.compile):
+    if not case.cause.subject.startswith("self.") or made_dynamic(case.compile):
         return None
     why = "Dynamo treats a module's buffers as it does parameters, and never makes their sizes dynamic by itself."
     return Advice((PARAMETERS.fix(),), why) if case.compile.metrics and case.dynamic is not False else None
 
 
 def _first_change(case: Case) -> Advice | None:
-    if case.cause.kind != "size":
-        return None
     if case.dynamic is True:
         return Advice(why="It was compiled with dynamic=True, and the log does not show what keeps this size static.")
     if case.repeats and len(case.misses) != 2 and not made_dynamic(case.compile):
         leads = (NOT_STATIC.lead(site=" if it is there"), PAD.lead(name=case.passed))
         return Advice(leads if case.dynamic == "unknown" else leads[1:], "Dynamo did not make this size dynamic.")
-    behind = input_behind(case.function, case.first)
+    behind = case.behind
     dim, trials = behind.dim if behind else case.cause.dim, dynamic_sources(case)
     why = "One recompile for a size is normal: by default, Dynamo then makes that size dynamic."
     site = case.call_site
@@ -216,8 +214,6 @@ def _first_change(case: Case) -> Advice | None:
 
 
 def _condition(case: Case) -> Advice | None:
-    if case.cause.kind != "shape":
-        return None
     if case.cause.note == "inductor":
         return Advice(why="Inductor added this bound, not your code: it picks its kernels by size.", is_expected=True)
     if case.line and branch_at(case.line):
@@ -239,7 +235,14 @@ def dynamic_sources(case: Case) -> tuple[Setting, ...]:
     return (Setting(DYNAMIC_SOURCES, entries),) if (entries := _entries(case)) else ()
 
 
-PATTERNS: tuple[Pattern, ...] = (
-    *(_parameter, _pinned, _equal_by_chance, _ragged_list, _zero_or_one, _static_by_request, _held_by_a_module),
-    *(_first_change, _condition),
-)
+PATTERNS: Patterns = {
+    _parameter: ("size",),
+    _pinned: ("size",),
+    _equal_by_chance: ("size", "shape"),
+    _ragged_list: ("size", "shape"),
+    _zero_or_one: ("size", "shape"),
+    _static_by_request: ("size",),
+    _held_by_a_module: ("size",),
+    _first_change: ("size",),
+    _condition: ("shape",),
+}

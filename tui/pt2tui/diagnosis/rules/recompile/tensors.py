@@ -1,7 +1,7 @@
 """A tensor's other properties changed, or global state did."""
 
 from pt2tui.diagnosis.fixes import Remedy
-from pt2tui.diagnosis.rules.recompile.case import Advice, Case, Pattern
+from pt2tui.diagnosis.rules.recompile.case import ANY_KIND, Advice, Case, Patterns
 from pt2tui.model.guards.setters import is_set_for_the_process, setters_of
 from pt2tui.text import listed
 
@@ -77,4 +77,4 @@ def _property(case: Case) -> Advice | None:
     )
 
 
-PATTERNS: tuple[Pattern, ...] = (_property,)
+PATTERNS: Patterns = {_property: ANY_KIND}

@@ -1,7 +1,7 @@
 """A Python number, string or other value changed. What can be done depends on what the code does with it."""
 
 from pt2tui.diagnosis.fixes import Remedy, Setting, dynamo, edit
-from pt2tui.diagnosis.rules.recompile.case import Advice, Case, Pattern
+from pt2tui.diagnosis.rules.recompile.case import ANY_KIND, Advice, Case, Patterns
 from pt2tui.diagnosis.rules.recompile.sizes import DYNAMIC_SOURCES, NOT_STATIC, SYMINT
 from pt2tui.model.calls import guarded_object, int_arguments
 from pt2tui.model.inputs import tensor_inputs
@@ -125,13 +125,11 @@ def _adapter(case: Case) -> Advice | None:
 
 
 def _flag(case: Case) -> Advice | None:
-    return Advice(is_expected=True) if case.cause.kind == "value" and case.cause.is_flag else None
+    return Advice(is_expected=True) if case.cause.is_flag else None
 
 
 def _needed_by_python(case: Case) -> Advice | None:
     """With a tensor in its place, none of these would compile at all."""
-    if case.cause.kind != "value":
-        return None
     if case.use("range"):
         return Advice((LOOP_OUTSIDE.fix(),), "It is a bound of range(), and a loop is unrolled for its exact bounds.")
     if (use := case.use("index")) and use.of not in tensor_inputs(case.compile, 200):
@@ -206,10 +204,15 @@ def _is_only_computed_with(case: Case) -> bool:
 
 
 def _other_value(case: Case) -> Advice | None:
-    if case.cause.kind != "value":
-        return None
     is_only_told = case.uses and not case.use("condition", "argument", "index", "slice")
     return Advice(((USE_OUTSIDE.fix if is_only_told else USE_OUTSIDE.lead)(name=case.name),), f"{_EACH}.")
 
 
-PATTERNS: tuple[Pattern, ...] = (_optimizer, _adapter, _flag, _needed_by_python, _number, _other_value)
+PATTERNS: Patterns = {
+    _optimizer: ("value", "length", "keys", "type"),
+    _adapter: ANY_KIND,
+    _flag: ("value",),
+    _needed_by_python: ("value",),
+    _number: ("value",),
+    _other_value: ("value",),
+}
