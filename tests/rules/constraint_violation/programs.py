@@ -141,3 +141,17 @@ class _Recurrent(nn.Module):
 
 def the_length_of_a_sequence():
     exported(_Recurrent(), torch.ones(2, 5, 4), dynamic_shapes=({1: Dim("length")},))
+
+
+class _Scaled(nn.Module):
+    def __init__(self, fixed):
+        super().__init__()
+        self.fixed = fixed
+
+    def forward(self, x):
+        return x / (x.size(0) if self.fixed else float(x.size(0)))  # here
+
+
+@proves("size_from_tensor")
+def a_size_through_float(fixed):
+    return exported(_Scaled(fixed), torch.rand(6), dynamic_shapes=({0: Dim("batch")},))

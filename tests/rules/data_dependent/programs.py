@@ -103,3 +103,38 @@ def the_width_of_a_mask(fixed):
 def a_width_that_no_shape_has(fixed):
     model = _Padding((lambda _, lengths: lengths.max().item()) if fixed else _longest)
     return exported(model, torch.ones(2, 5), torch.tensor([4, 3]))
+
+
+class _Counted(nn.Module):
+    def __init__(self, fixed):
+        super().__init__()
+        self.fixed = fixed
+
+    def forward(self, x):
+        kept = x[x > 1]
+        return kept.sum() + (kept.size(0) * 2) if self.fixed else self.count(kept)
+
+    def count(self, kept):
+        return kept.sum() + len(kept) * 2  # here
+
+
+@proves("size_for_len")
+def len_of_a_selection(fixed):
+    return exported(_Counted(fixed), torch.arange(4.0))
+
+
+class _Smallest(nn.Module):
+    def __init__(self, fixed):
+        super().__init__()
+        self.fixed = fixed
+
+    def forward(self, x):
+        if self.fixed:
+            return torch.where((x > 1).any(), torch.where(x > 1, x, torch.inf).min(), 0)
+        kept = x[x > 1]
+        return kept.min() if len(kept) else x.new_zeros(())  # here
+
+
+@proves("whole_tensor_for_selection")
+def a_branch_on_the_len_of_a_selection(fixed):
+    return [exported(_Smallest(fixed), x) for x in (torch.arange(4.0), torch.zeros(4))]

@@ -74,3 +74,26 @@ def indexing_the_wrapper(fixed):
     model = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
     fast = compiled(model)
     return fast(torch.ones(4)), (model if fixed or proofs.is_reference else fast)[0].weight  # here
+
+
+class _Checked(nn.Module):
+    def forward(self, x):
+        kept = x[x > 1]
+        torch._check(kept.size(0) > 0)
+        return kept.min()
+
+
+def a_check_that_does_not_always_hold():
+    torch.export.export(_Checked(), (torch.arange(4.0),)).module()(torch.zeros(4))
+
+
+def an_update_that_spoils_the_backward_pass():
+    rate = torch.tensor(1.0)
+
+    @compiled(backend="aot_eager")
+    def decay(x):
+        loss = (x * rate).sum()
+        rate.mul_(0.5)
+        return loss
+
+    decay(torch.ones(4, requires_grad=True)).backward()

@@ -653,3 +653,113 @@ def scaled_step(fixed):
 
     step(torch.ones(4), compiled(loss_of)) if fixed else compiled(step)(torch.ones(4), loss_of)
     return model.weight.detach()
+
+
+@proves("reduce_under_mask")
+def a_mean_of_a_selection(fixed):
+    @compiled
+    def loss_of(x, chosen):
+        loss = x.sum()
+        if fixed:
+            return loss + torch.where(chosen, x.square(), 0).sum() / chosen.sum().clamp(min=1)
+        if chosen.any():  # here
+            loss = loss + x[chosen].square().mean()
+        return loss
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        return [loss_of(torch.arange(4.0), torch.tensor([flag, False, flag, False])) for flag in (True, False)]
+
+
+@proves("skipped_round_as_zero")
+def skipping_absent_groups(fixed):
+    def spread(x, groups):
+        terms = []
+        for group in range(3):
+            if groups[:, group].sum() == 0:  # here
+                continue
+            terms.append(1 + (x * groups[:, group]).sum() / groups[:, group].sum())
+        return sum(terms) / len(terms)
+
+    def spread_of_all(x, groups):
+        sizes = [groups[:, group].sum() for group in range(3)]
+        terms = [1 + (x * groups[:, group]).sum() / sizes[group].clamp(min=1) for group in range(3)]
+        kept = torch.stack(sizes) > 0
+        return torch.where(kept, torch.stack(terms), 0).sum() / kept.sum()
+
+    step = compiled(spread_of_all if fixed else spread)
+    return [step(torch.arange(4.0), torch.eye(3)[labels]) for labels in ([0, 1, 2, 2], [0, 0, 2, 2])]
+
+
+@proves("drop_emptiness_check")
+def an_expert_without_tokens(fixed):
+    def mix(x, choice):
+        result = torch.zeros_like(x)
+        for expert in range(2):
+            (rows,) = torch.where(choice == expert)
+            if not fixed and rows.numel() == 0:  # here
+                continue
+            scaled = x[rows] * (expert + 2)
+            result.index_add_(0, rows, scaled)
+        return result
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        return [compiled(mix)(torch.arange(4.0), torch.tensor(choice)) for choice in ([0, 1, 1, 0], [1, 1, 1, 1])]
+
+
+class _Adapting(nn.Module):
+    def __init__(self, fixed):
+        super().__init__()
+        self.fixed, self.weight = fixed, torch.tensor(1.0) if fixed else 1.0
+
+    def forward(self, x):
+        loss = (x * self.weight).sum()
+        if self.fixed:
+            self.weight = self.weight * torch.where(loss > 2, 0.5, 2.0)
+        else:
+            self.weight *= 0.5 if loss > 2 else 2.0  # here
+        return loss
+
+
+@proves("where_or_cond", "assign_anew")
+def a_weight_that_adapts(fixed):
+    model, x = compiled(_Adapting(fixed), backend="aot_eager"), torch.ones(4, requires_grad=True)
+    for _ in range(2):
+        model(x).backward()
+    return x.grad
+
+
+@proves("groups_without_a_list")
+def splitting_by_counts(fixed):
+    @compiled
+    def pool(x, groups):
+        if fixed:
+            return x.new_zeros(2).index_add(0, groups, x)
+        counts = groups.bincount()  # here
+        return torch.stack([part.sum() for part in x.split(counts.tolist())])
+
+    with torch._dynamo.config.patch(capture_scalar_outputs=True):
+        return pool(torch.arange(4.0), torch.tensor([0, 1, 1, 1]))
+
+
+@proves("random_outside")
+def numpys_generator(fixed):
+    source = numpy.random.default_rng(0)
+    if fixed:
+        return compiled(lambda x, gain: x * gain)(torch.ones(4), torch.tensor(source.uniform()))
+    return compiled(lambda x: x * source.uniform())(torch.ones(4))  # here
+
+
+@proves("where_or_cond", "keep_both_sides_finite")
+def a_branch_that_avoids_dividing_by_zero(fixed):
+    @compiled(backend="aot_eager")
+    def normalized(x):
+        total = x.sum()
+        if fixed:
+            return torch.where(total > 0, x / total.clamp(min=1e-9), x)
+        if total > 0:  # here
+            return x / total
+        return x
+
+    x = torch.zeros(4, requires_grad=True)
+    normalized(x).sum().backward()
+    return x.grad

@@ -311,3 +311,52 @@ def a_window_that_fills_up(fixed):
 
     step = compiled(write_at if fixed else write, dynamic=True)
     return [step(torch.zeros(12), filled) for filled in (4, 6, 12)]
+
+
+class _Decaying(nn.Module):
+    def __init__(self, fixed):
+        super().__init__()
+        self.rate = torch.tensor(1.0) if fixed else 1.0
+
+    def forward(self, x):
+        loss = (x * self.rate).sum()  # here
+        self.rate = self.rate * 0.5 + 0.125
+        return loss
+
+
+@proves("counter_assigned_anew")
+def a_rate_that_decays_in_training(fixed):
+    model, x = compiled(_Decaying(fixed), backend="aot_eager"), torch.ones(4, requires_grad=True)
+    for _ in range(5):
+        model(x).backward()
+    return x.grad
+
+
+class _Schedule:
+    def __init__(self):
+        self.rates, self.position = [torch.tensor(0.5**step) for step in range(5)], 0
+
+    def step(self, x):
+        x = x * self.rates[self.position]  # here
+        self.position += 1
+        return x
+
+
+@proves("look_up_outside", "advance_outside")
+def a_position_that_the_step_advances(fixed):
+    schedule = _Schedule()
+    if fixed:
+        scale = compiled(lambda x, rate: x * rate)
+        return [scale(torch.ones(4), rate) for rate in schedule.rates]
+    step = compiled(schedule.step)
+    return [step(torch.ones(4)) for _ in range(5)]
+
+
+@proves("list_as_tensor")
+def a_list_that_indexes_and_is_counted(fixed):
+    @compiled
+    def pick(x, chosen):
+        return x[:, chosen].sum() / len(chosen)  # here
+
+    lists = [list(range(count)) for count in range(2, 7)]
+    return [pick(torch.arange(8.0)[None], torch.tensor(each) if fixed else each) for each in lists]

@@ -6,7 +6,7 @@ from pt2tui.diagnosis.finding import Finding, about, at_line
 from pt2tui.diagnosis.fixes import from_torch
 from pt2tui.diagnosis.known_errors import MEANINGS
 from pt2tui.model.errors import failing_operator, hints_in, root_headline
-from pt2tui.model.exceptions import innermost
+from pt2tui.model.exceptions import Raised, innermost
 from pt2tui.model.failures import Failure
 from pt2tui.model.known_errors import known_error
 from pt2tui.wording.exceptions import chain_text
@@ -22,7 +22,7 @@ def general(kind: str, failure: Failure, lead: str) -> Finding:
     """`lead` is how the title starts."""
     cause, headline = innermost(failure.chain), root_headline(failure.chain)
     outer = [
-        f"That led to {f'{raised.name}.' if cause.first_line in raised.first_line else raised.headline}"
+        f"That led to {f'{raised.name}.' if _only_wraps(raised, cause) else raised.headline}"
         for raised in reversed(failure.chain[: failure.chain.index(cause)])
     ]
     operator = failing_operator(failure.chain)
@@ -41,6 +41,10 @@ def general(kind: str, failure: Failure, lead: str) -> Finding:
         words["fixes"] = tuple(map(from_torch, hints[:2]))
     words |= {"title": f"{lead} {said}", "short_title": f"Failed: {said}"}
     return _finding(kind, failure, (cause.name,), words).replace(follows=(("failure", failure.records),))
+
+
+def _only_wraps(raised: Raised, cause: Raised) -> bool:
+    return cause.first_line in raised.first_line or raised.first_line.endswith(" raised:")
 
 
 def _finding(kind: str, failure: Failure, names: tuple[str, ...], fields: dict[str, Any]) -> Finding:

@@ -229,6 +229,28 @@ OF_RUNNING: dict[Known, Meaning] = {
             "`dynamic_shapes=({{0: torch.export.Dim.DYNAMIC}},)`. With dynamo=False, name it in dynamic_axes.",
         ),
     ),
+    "failed_check": Meaning(
+        "",
+        "Tracing assumed this of a number that comes from a tensor's values, and it does not hold for this input.",
+        Remedy(
+            "check_only_what_holds",
+            "A `torch._check` fails at run time",
+            "If a torch._check or a draft export made that assumption, it is not always true. Handle both cases, with "
+            "torch.cond or torch.where.",
+            "general",
+        ),
+    ),
+    "changed_in_place": Meaning(
+        "a tensor that the backward pass needs was changed in place",
+        "",
+        Remedy(
+            "not_in_place",
+            "A tensor that the backward pass needs is changed in place",
+            "Find the update, such as += or a method that ends in _, and assign a new tensor instead. A run without "
+            "torch.compile under torch.autograd.detect_anomaly() names the line that used the tensor.",
+            "general",
+        ),
+    ),
     "mode_of_export": Meaning(
         "a call of {name}() on an exported module",
         "The mode is part of the exported graph.",

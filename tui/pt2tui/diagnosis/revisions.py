@@ -76,6 +76,8 @@ def _with_eager_time(finding: Finding, profile: Usage) -> Finding:
         sentence = f"Running eager took {percent(share)} of the run ({duration(seconds)} of the host's time)."
         sentence += "" if is_sampled else " The run was too short for that share to be exact."
         is_minor = bool(breaks) and calls <= 1 and is_small and is_sampled
+    elif not calls:
+        return finding  # a frame that Dynamo gave up on is not counted
     else:
         cost = f", and {percent(share)} of the run went between its fragments" if is_sampled else ""
         sentence = f"The code around it ran {'once' if calls == 1 else counted(calls, 'time')}{cost}."

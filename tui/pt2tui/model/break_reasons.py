@@ -12,7 +12,7 @@ Obstacle = Literal[
     "compares_tensors", "one_hot", "range_of_tensor", "tensor_as_text", "clock", "seed", "native_call", "numpy",
     "generator", "new_module", "requires_grad", "autograd_grad", "context_manager", "script_module", "deepcopy",
     "raises", "sparse", "custom_jvp", "retain_grad", "import", "class", "out_argument", "resize", "python_random",
-    "progress_bar", "backward_hook", "sort", "nested", "grad_scaler",
+    "progress_bar", "backward_hook", "sort", "nested", "grad_scaler", "numpy_random",
 ]  # fmt: skip
 _OF_VALUES = (
     "branch",
@@ -72,6 +72,10 @@ _SIGNS: list[tuple[Obstacle, re.Pattern[str]]] = [
             ("grad_scaler", r"function `\w*GradScaler\.(\w+)`"),
             ("clock", r"(?:module: time, qualname: |builtin time\.|graph breaks on `time\.)(\w+)"),
             ("seed", r"function `(?:manual_seed|seed)`"),
+            (
+                "numpy_random",
+                r"call_method UserDefinedObjectVariable\((?:RandomState|Generator)\) (?!\w*(?:seed|state))",
+            ),
             ("generator", r"^torch\.Generator|UserDefinedObjectVariable\(Generator\)"),
             ("new_module", r"^[^\n]*torch\.nn\.Parameter\(\)"),
             ("requires_grad", r"^[^\n]*(?:requires_grad_\(\)|Tensor\.requires_grad|with requires_grad=True)"),

@@ -11,7 +11,7 @@ Known = Literal[
     "fails_in_eager", "cond_outputs", "cond_aliasing", "mark_while_tracing", "not_a_module", "inputs_not_a_tuple",
     "jit_trace", "inference_tensor", "cache_output", "script_module", "parallel_wrapper", "wrong_arguments",
     "exported_for_one_size", "mode_of_export", "wrapper_as_container", "adaptive_pool", "dynamic_axes",
-    "lazy_module", "complex_stft",
+    "lazy_module", "complex_stft", "failed_check", "changed_in_place",
 ]  # fmt: skip
 _SIGNS: list[tuple[Known, str]] = [
     (
@@ -40,6 +40,8 @@ _SIGNS: list[tuple[Known, str]] = [
         r"^Guard failed: (\S{1,200}?)\.size\(\)|^Expected input at (\S{1,200}?)\.shape\S* to be equal to"
         r"|Got invalid dimensions for input: (\S{1,200})",
     ),
+    ("failed_check", r"^Runtime assertion failed for expression (.{1,300}?) on node"),
+    ("changed_in_place", r"needed for gradient computation has been modified by an inplace operation"),
     ("mode_of_export", r"^Calling (eval|train)\(\) is not supported yet"),
     ("wrapper_as_container", r"'OptimizedModule' object is not (?:subscriptable|iterable)|does not support len\(\)"),
     ("adaptive_pool", r"ONNX export of operator (adaptive_\w+), (?:output size that are not factor|input size not)"),
@@ -79,7 +81,7 @@ _SIGNS: list[tuple[Known, str]] = [
 ]
 _AT_RUN_TIME = (
     *("double_backward", "retained_graph", "orig_mod", "pickle", "jit_trace", "inference_tensor"),
-    *("exported_for_one_size", "mode_of_export", "wrapper_as_container"),
+    *("exported_for_one_size", "mode_of_export", "wrapper_as_container", "failed_check"),
 )
 _PARALLEL = ("DataParallel", "DistributedDataParallel")
 _COMPILED = [(known, regex(pattern)) for known, pattern in _SIGNS]

@@ -4,10 +4,14 @@ import ast
 from typing import Literal
 
 from pt2tui.model.source import Line, last_name, references, text_of
+from pt2tui.model.source_selections import does_nothing_when_empty, guarded_work, selections_in, selects
 from pt2tui.model.source_uses import TELLS
 from pt2tui.patterns import regex
 
-Branch = Literal["assert", "raise", "report", "skips_empty", "loop", "returns", "effects", "choice"]
+Branch = Literal[
+    "assert", "raise", "report", "skips_empty", "reduces_selection", "skips_a_round", "loop", "returns", "effects",
+    "choice",
+]  # fmt: skip
 _EMPTINESS = regex(
     r"\.any\(\)|torch\.any\(|\.sum\(\)(?:\.item\(\))? (?:>|!=|==) 0|\.numel\(\)"
     r"|^(?:not )?len\(|\.(?:shape\[0\]|size\(0\))"
@@ -30,8 +34,8 @@ def branch_at(line: Line) -> Branch | None:
             return "report"
     if isinstance(last, ast.Break):
         return "loop"
-    if not statement.orelse and _EMPTINESS.search(text_of(statement.test)) and _only_skips(line, statement):
-        return "skips_empty"
+    if not statement.orelse and (skipping := _skipping(line, statement)):
+        return skipping
     if any(map(_has_an_effect, (node for part in (*body, *statement.orelse) for node in ast.walk(part)))):
         return "effects"
     return "returns" if isinstance(last, ast.Return | ast.Continue) else "choice"
@@ -39,6 +43,28 @@ def branch_at(line: Line) -> Branch | None:
 
 def condition_at(line: Line) -> str | None:
     return text_of(line.statement.test) if isinstance(line.statement, ast.If | ast.Assert | ast.While) else None
+
+
+def protects_from_nan(line: Line) -> bool:
+    """Whether a side divides by what the condition tests, or takes its root or logarithm."""
+    branches = [node for node in (line.statement, *line.nodes()) if isinstance(node, ast.If | ast.IfExp)]
+    tested = {node.id for each in branches[:1] for node in ast.walk(each.test) if isinstance(node, ast.Name)}
+    risky = (part for each in branches[:1] for node in ast.walk(each) if (part := _may_be_infinite_by(node)))
+    return any(getattr(node, "id", None) in tested - {"torch"} for part in risky for node in ast.walk(part))
+
+
+def _may_be_infinite_by(node: ast.AST) -> ast.AST | None:
+    if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
+        return node.right if isinstance(node, ast.BinOp) else node.value
+    return node if isinstance(node, ast.Call) and last_name(node.func) in ("sqrt", "rsqrt", "log") else None
+
+
+def updated_in_place(line: Line) -> str | None:
+    """`self.weight`, of `self.weight *= …`."""
+    statement = line.statement
+    if isinstance(statement, ast.AugAssign) and isinstance(statement.target, ast.Attribute):
+        return text_of(statement.target)
+    return None
 
 
 def sets_what_it_tests(line: Line, name: str) -> bool:
@@ -74,14 +100,23 @@ def _has_an_effect(node: ast.AST) -> bool:
     return is_assigned or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and not _tells(node))
 
 
-def _only_skips(line: Line, branch: ast.If) -> bool:
-    """The work is on a selection, and so does nothing when that is empty."""
-    tested = {node.id for node in ast.walk(branch.test) if isinstance(node, ast.Name)} - {"torch", "len"}
-    work: list[ast.stmt] = branch.body
-    if len(work) == 1 and isinstance(work[0], ast.Continue):
-        work = [node for node in getattr(line.tree.parents[branch], "body", ()) if node.lineno > branch.lineno]
-    subscripts = (node for each in work for node in ast.walk(each) if isinstance(node, ast.Subscript))
-    return any(isinstance(part, ast.Name) and part.id in tested for node in subscripts for part in ast.walk(node.slice))
+def _skipping(line: Line, branch: ast.If) -> Branch | None:
+    work = guarded_work(line, branch)
+    if _EMPTINESS.search(text_of(branch.test)):
+        selections = selections_in(line, branch)
+        if does_nothing_when_empty(line, work, selections):
+            return "skips_empty"
+        if selects(work, selections) and not any(map(_changes_an_object, work)):
+            return "reduces_selection"
+    return "skips_a_round" if work is not branch.body and not any(map(_changes_an_object, work)) else None
+
+
+def _changes_an_object(statement: ast.stmt) -> bool:
+    """Beyond collecting a result in a local list."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and call.func.attr == "append":
+        return not isinstance(call.func.value, ast.Name)
+    return any(map(_has_an_effect, ast.walk(statement)))
 
 
 def _is_placeholder(body: list[ast.stmt]) -> bool:

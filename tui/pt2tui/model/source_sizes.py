@@ -7,7 +7,10 @@ from pt2tui.model.source import Line, last_name, text_of
 from pt2tui.model.source_uses import FURTHEST_ALIAS, READS, follow
 
 _OF_VALUES = READS | {"sum", "max", "min", "mean", "any", "all", "norm", "argmax"}
-_OF_ANY_LENGTH = frozenset({"unique", "unique_consecutive", "nonzero", "argwhere", "where", "masked_select"})
+_OF_ANY_LENGTH = frozenset(
+    {"unique", "unique_consecutive", "nonzero", "argwhere", "where", "masked_select", "bincount"}
+)
+_KEEP_THE_LENGTH = frozenset({"cpu", "to", "long", "int", "detach", "flatten", "squeeze", "view", "reshape", "cumsum"})
 
 
 def has_a_plain_size(line: Line, value: str | None) -> bool:
@@ -25,12 +28,35 @@ def has_a_plain_size(line: Line, value: str | None) -> bool:
 
 def is_looped_over(line: Line) -> bool:
     """For a line that makes a tensor whose shape depends on values: whether Python goes on to need its length."""
-    calls = [node for node in line.nodes() if isinstance(node, ast.Call) and last_name(node.func) in _OF_ANY_LENGTH]
-    return any(use.role in ("loop", "range") for use in follow(line, calls, 0))
+    made = [node for node in line.nodes() if _has_any_length(node)]
+    return any(use.role in ("loop", "range") for use in follow(line, made, 0))
 
 
-def converts_to_a_number(line: Line) -> bool:
-    return any(isinstance(node, ast.Call) and text_of(node.func) == "int" for node in line.nodes())
+def becomes_a_list(line: Line) -> bool:
+    """For the same: whether this line makes a list of it, or a later one does by its name."""
+    made = [node for node in line.nodes() if _has_any_length(node)]
+    statement = line.statement
+    targets = statement.targets if isinstance(statement, ast.Assign) and _origin(statement.value) in made else []
+    names = {node.id for each in targets for node in ast.walk(each) if isinstance(node, ast.Name)}
+    listed = (node.value for node in ast.walk(line.scope) if isinstance(node, ast.Attribute) and node.attr == "tolist")
+    return any((origin := _origin(each)) in made or getattr(origin, "id", None) in names for each in listed)
+
+
+def _has_any_length(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or (name := last_name(node.func)) not in _OF_ANY_LENGTH:
+        return False
+    return name != "where" or len(node.args) == 1
+
+
+def _origin(node: ast.AST) -> ast.AST:
+    """What a chain of methods that keep the length starts from."""
+    while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _KEEP_THE_LENGTH:
+        node = node.func.value
+    return node
+
+
+def calls_builtin(line: Line, builtin: str) -> bool:
+    return any(isinstance(node, ast.Call) and text_of(node.func) == builtin for node in line.nodes())
 
 
 def selects_by_mask(line: Line) -> bool:

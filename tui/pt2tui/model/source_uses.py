@@ -154,6 +154,8 @@ def _end_of(line: Line, node: ast.AST) -> Use | ast.Name:
     for parent in line.tree.above(node):
         if isinstance(parent, ast.BinOp):
             is_mixed |= not _is_literal(parent.right if parent.left is node else parent.left)
+        elif is_mixed and isinstance(parent, ast.Attribute):
+            return Use("arithmetic")  # it has a method, so from here on it is a tensor
         elif found := _use_by(parent, node):
             return Use("arithmetic") if is_mixed and found.role in ("argument", "stored", "text") else found
         elif isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name):

@@ -53,7 +53,7 @@ _INTERNAL = regex(
     r"|/[Ll]ib(?:64)?/python3\.?\d{0,3}t?/(?!site-packages|dist-packages)|/Lib/(?!site-packages)"
     # A guard's comment names torch's files from inside the package.
     r"|^(?:_dynamo|_inductor|_functorch|_subclasses|_refs|_prims|_prims_common|_decomp|_export|_library"
-    r"|_higher_order_ops|fx/experimental|nn/modules|nn/parallel|nn/attention)/|^optim/(?:adam\w{0,3}|sgd|optimizer|rmsprop|[nr]adam|ada\w{4,5}|lr_scheduler)\.py"
+    r"|_higher_order_ops|fx/experimental|fx/passes|nn/modules|nn/parallel|nn/attention)/|^optim/(?:adam\w{0,3}|sgd|optimizer|rmsprop|[nr]adam|ada\w{4,5}|lr_scheduler)\.py"
     r"|^(?:_meta_registrations|_ops|_tensor|nn/functional)\.py"
 )
 _PACKAGE = regex(r"(?:site|dist)-packages/([^/.]+)")

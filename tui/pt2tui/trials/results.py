@@ -50,7 +50,13 @@ def _counts(search: Search) -> tuple[Counts, Counts]:
 
 
 def _left(search: Search) -> list[Finding]:
-    return list(map(without_offer_to_try, search.best.findings))
+    """Without the advice that a trial has shown to do harm."""
+    harmful = [each.plan.added for each in search.trials if each.verdict.result in ("failed", "worse")]
+    names = {settings[0].name for settings in harmful if len(settings) == 1} - {each.name for each in search.kept}
+    return [
+        finding.replace(fixes=tuple(fix for fix in finding.fixes if names.isdisjoint(s.name for s in fix.settings)))
+        for finding in map(without_offer_to_try, search.best.findings)
+    ]
 
 
 def results_json(search: Search, is_interrupted: bool) -> dict[str, Any]:

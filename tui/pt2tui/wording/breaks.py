@@ -65,6 +65,7 @@ _WORDS: dict[Obstacle, tuple[str, str]] = {
     "out_argument": ("a call with out=", "A graph cannot resize that tensor, or write to one that is not contiguous."),
     "resize": ("Tensor.{name}()", "A graph cannot change a tensor's shape or storage in place."),
     "python_random": ("a call of Python's random", "Dynamo does not trace this function of the random module."),
+    "numpy_random": ("a call of a NumPy random generator", "Dynamo does not trace its methods."),
     "grad_scaler": ("calls of a GradScaler", "Dynamo traces none of its methods, so each call splits the graph."),
     "progress_bar": ("a progress bar", "Dynamo does not trace tqdm."),
     "backward_hook": ("a module has a backward hook", "Only compiled autograd can put such a hook in a graph."),

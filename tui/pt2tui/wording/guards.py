@@ -24,7 +24,7 @@ _STATEMENTS: dict[How, str] = {
     "lost_attribute": "{0} no longer has .{1}",
     "gained_attribute": "{0} now has .{1}",
     "missing": "{0} no longer exists",
-    "keys": "the keys of {subject} changed",
+    "keys": "the keys of {subject} changed, or their order did",
     "modified": "{subject} was modified",
     "arguments": "it was called with another set of arguments",
     "marking": "{subject} has other dims marked dynamic or static",
@@ -39,6 +39,7 @@ _STATEMENTS: dict[How, str] = {
     "unexplained": "a guard failed, and torch could not make it fail again",
     "hooks": "the hooks of {subject} changed",
     "condition": "{before} no longer holds",
+    "computed": "{subject} changed, so {0} is no longer {1}",
     "unknown": "{subject}",
 }
 

@@ -15,7 +15,7 @@ from pt2tui.model.failures import Failure, failures
 from pt2tui.model.process import Process
 from pt2tui.model.source import line_at
 from pt2tui.model.source_branches import branch_at
-from pt2tui.model.source_sizes import converts_to_a_number
+from pt2tui.model.source_sizes import calls_builtin
 from pt2tui.model.source_uses import loops_or_indexes, uses_of_read_values
 from pt2tui.model.stacks import user_frame
 from pt2tui.model.symbols import assumptions, in_users_words, symbols
@@ -44,6 +44,15 @@ ITEM_FOR_INT = edit(
     "The same, through `int()`",
     "If only the values can tell, read it with .item() in place of int(), which keeps it symbolic.",
 )
+SIZE_FOR_LEN = edit(
+    "size_for_len", "The same, through `len()`", "Write .size(0) in place of len(), which needs the number itself."
+)
+NO_SELECTION = edit(
+    "whole_tensor_for_selection",
+    "A branch on the `len()` of a selection",
+    "Do not select: keep the whole tensor, mask what would be dropped with torch.where, and choose between the two "
+    "sides with torch.where(mask.any(), …).",
+)
 _THE_REST = "To list all such lines in one run, export with torch.export.draft_export."
 
 
@@ -58,7 +67,8 @@ def _failures(process: Process) -> Iterator[Finding]:
 def _needs_a_value(failure: Failure, needed: NeededValue) -> Finding:
     known = symbols(failure.compile) if failure.compile else {}
     condition, line = in_users_words(needed.expression, known), failure.location and failure.location.text
-    why = f"Tracing has to decide {condition}, and it does not see the values of tensors."
+    verb = "know" if needed.needs_its_value else "decide"
+    why = f"Tracing has to {verb} {condition}, and it does not see the values of tensors."
     return specific(
         "data_dependent",
         failure,
@@ -79,12 +89,14 @@ def _fixes(failure: Failure, needed: NeededValue) -> tuple[Fix, ...]:
     branch = line and branch_at(line)
     if needed.is_truth_of_a_tensor or branch in ("raise", "loop", "report"):
         return for_a_branch(line, is_export=failure.during == "export")
+    if line and needed.needs_its_value and calls_builtin(line, "len") and not calls_builtin(line, "range"):
+        return (NO_SELECTION.fix() if branch else SIZE_FOR_LEN.fix(),)
     if line:
         implied = loops_or_indexes(line) if needed.needs_its_value and not branch else None
         if {use.role for use in (*uses_of_read_values(line), *filter(None, [implied]))} & {"range", "loop", "index"}:
             return (WITHOUT_PYTHON.fix(),)
         if needed.needs_its_value and not branch:
-            return (FROM_A_SHAPE.fix(), *([ITEM_FOR_INT.fix()] if converts_to_a_number(line) else []))
+            return (FROM_A_SHAPE.fix(), *([ITEM_FOR_INT.fix()] if calls_builtin(line, "int") else []))
     suggested = (
         [from_torch(f"insert whichever always holds of {' or '.join(needed.suggested)}.")] if needed.suggested else []
     )
@@ -119,7 +131,7 @@ RULE = Rule(
     page="""
         It stopped a compile or an export, or a draft export baked the value in. It says where each symbol came from.
     """,
-    remedies=(CHECK, WITHOUT_PYTHON, FROM_A_SHAPE, ITEM_FOR_INT, BRANCH, ASSERT_IN_GRAPH),
+    remedies=(CHECK, WITHOUT_PYTHON, FROM_A_SHAPE, ITEM_FOR_INT, SIZE_FOR_LEN, NO_SELECTION, BRANCH, ASSERT_IN_GRAPH),
     on_compile=_baked_in,
     on_process=_failures,
 )

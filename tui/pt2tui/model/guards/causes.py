@@ -27,7 +27,8 @@ _HYPERPARAMETER = regex(r"param_groups\[\d+\]\['(\w+)'\]")
 How = Literal[
     "became_inference", "left_inference", "dispatch_keys", "layout", "lost_key", "gained_key", "lost_attribute",
     "gained_attribute", "missing", "keys", "modified", "arguments", "marking", "aliased", "parted", "another", "freed",
-    "silent_backend", "marked_late", "tangent", "no_gradient", "unexplained", "hooks", "condition", "unknown",
+    "silent_backend", "marked_late", "tangent", "no_gradient", "unexplained", "hooks", "condition", "computed",
+    "unknown",
 ]  # fmt: skip
 # What the subject is, or what made a guard on sizes.
 Note = Literal["parameter", "global", "closure", "inference", "zero_one", "duck", "inductor"]
@@ -51,7 +52,7 @@ class Cause(msgspec.Struct, frozen=True, dict=True):
 
     @fact_property
     def is_number(self) -> bool:
-        return self.kind == "value" and bool(_NUMBER.fullmatch(self.before or ""))
+        return self.kind == "value" and (self.how == "computed" or bool(_NUMBER.fullmatch(self.before or "")))
 
     @fact_property
     def tensor(self) -> str:

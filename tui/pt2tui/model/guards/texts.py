@@ -218,7 +218,11 @@ def _causes(logged: str, comment: str, closure: str | None) -> list[Cause]:
         if match := pattern.fullmatch(code):
             return [make(*match.groups())]
     cause = _comparison(code, comment, "closure" if is_closure else "global" if logged.startswith("G[") else None)
-    return [msgspec.structs.replace(cause, source=_source(logged.partition(" == ")[0])) if cause.is_number else cause]
+    return [
+        msgspec.structs.replace(cause, source=_source(logged.partition(" == ")[0]))
+        if cause.is_number and not cause.how
+        else cause
+    ]
 
 
 def _source(logged: str) -> str:
@@ -228,6 +232,8 @@ def _source(logged: str) -> str:
 
 def _comparison(code: str, comment: str, whose: Note | None) -> Cause:
     subject, equals, value = code.partition(" == ")
+    if "_tensorify_python_scalars" in comment and (floats := _computed_from(subject)) and floats[0] != subject:
+        return Cause("value", floats[0], how="computed", names=(subject, value), note=whose)
     is_simple = bool(equals) and " " not in re.sub(r"\['[^']{0,200}'\]", "", subject) and not subject[:1].isdigit()
     if is_simple and _SIZES.fullmatch(subject) and value.isdigit():
         return Cause("stride" if ".stride(" in subject else "size", subject, value)
@@ -246,6 +252,11 @@ def _comparison(code: str, comment: str, whose: Note | None) -> Cause:
         origins["duck"] = len(sizes) == 2 and code == " == ".join(sizes)
     note = next((note for note, applies in origins.items() if applies), None)
     return Cause("shape", names[0], code, how="condition", note=note)
+
+
+def _computed_from(expression: str) -> list[str]:
+    """A float that the function computes with in Python, as a decay does, is guarded by the result."""
+    return [name for name in _INT_IN_EXPRESSION.findall(expression) if f"{name}(" not in expression]
 
 
 def _commented_frame(comment: str) -> Stack:

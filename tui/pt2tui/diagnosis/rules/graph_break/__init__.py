@@ -124,7 +124,7 @@ def _take_in(cause: Finding, consequences: Sequence[Finding]) -> Finding:
     returned = [miss for miss in misses if miss.cause.is_from_a_break and miss.cause.kind == "value"]
     if returned and len(returned) == len(misses):
         sentences = [
-            f"The value that it returns ({series(values_seen(returned))}) caused {counted(len(misses), 'recompile')}."
+            f"A value on this line ({series(values_seen(returned))}) caused {counted(len(misses), 'recompile')}."
         ]
     else:
         sentences = [f"The pieces that it leaves caused {counted(len(misses), 'recompile')}."]

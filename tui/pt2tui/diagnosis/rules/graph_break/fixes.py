@@ -8,7 +8,7 @@ from pt2tui.model.break_reasons import Obstacle, Reason, setting_in
 from pt2tui.model.compiles import Compile
 from pt2tui.model.source import line_at
 from pt2tui.model.source_branches import branch_at
-from pt2tui.model.source_sizes import is_looped_over, selects_by_mask
+from pt2tui.model.source_sizes import becomes_a_list, is_looped_over, selects_by_mask
 from pt2tui.model.source_uses import draws_from_numpy, reads_more_than_a_draw
 from pt2tui.model.stacks import Frame, Stack, is_inside
 from pt2tui.wording import breaks
@@ -136,6 +136,7 @@ _BY_OBSTACLE: dict[Obstacle, tuple[Remedy, ...]] = {
         edit("view_for_resize", "`resize_`", "Make a new tensor in its place, with reshape(), a slice or new_empty()."),
     ),
     "python_random": (_DRAW_OUTSIDE,),
+    "numpy_random": (_DRAW_OUTSIDE,),
     "progress_bar": (
         edit(
             "no_progress_bar",
@@ -237,12 +238,15 @@ def advise(
         else:
             subject = "a branch on a random number" if branch_at(line) else "a random number from NumPy"
             fixes = (_DRAW_OUTSIDE.fix(),)
+    elif reason.obstacle == "dynamic_shape" and line and is_looped_over(line):
+        fixes = (values.ALL_CANDIDATES.fix(),)
+    elif reason.obstacle in ("dynamic_shape", "item", "tolist") and line and becomes_a_list(line):
+        subject = subject if reason.obstacle == "dynamic_shape" else ".tolist() of a tensor whose length varies"
+        fixes = (values.NO_LIST.fix(),)
     elif reason.obstacle in ("item", "tolist"):
         fixes = values.for_a_read(line, is_list=reason.obstacle == "tolist")
         text = (location and location.text) or ".item("
         subject = subject if ".item(" in text or reason.obstacle == "tolist" else "this line reads a tensor's value"
-    elif reason.obstacle == "dynamic_shape" and line and is_looped_over(line):
-        fixes = (values.ALL_CANDIDATES.fix(),)
     elif reason.obstacle == "dynamic_shape" and reason.name == "nonzero" and line and selects_by_mask(line):
         subject, fixes = "indexing with a mask gives a shape that depends on values", values.FOR_A_MASK
     elif location and location.function == "make_inputs_require_grads":

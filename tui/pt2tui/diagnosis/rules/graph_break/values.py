@@ -2,7 +2,14 @@
 
 from pt2tui.diagnosis.fixes import Fix, Remedy, dynamo, edit
 from pt2tui.model.source import Line
-from pt2tui.model.source_branches import Branch, branch_at, condition_at, tested_attribute
+from pt2tui.model.source_branches import (
+    Branch,
+    branch_at,
+    condition_at,
+    protects_from_nan,
+    tested_attribute,
+    updated_in_place,
+)
 from pt2tui.model.source_uses import loops_or_indexes, uses_of_read_values
 from pt2tui.patterns import regex
 
@@ -35,6 +42,30 @@ DROP_THE_CHECK = edit(
     "A check that only skips work on an empty selection",
     "Remove the check, since the work does nothing for an empty selection, and set "
     "`torch._dynamo.config.capture_dynamic_output_shape_ops = True` for the selection itself.",
+)
+REDUCE_UNDER_MASK = edit(
+    "reduce_under_mask",
+    "The same, where the selection is summed or averaged",
+    "Without the check, an empty selection could change the result. Replace both: compute on the whole tensor, zero "
+    "the rest with torch.where, and for a mean divide by the count of what is selected, clamped to at least 1.",
+)
+COUNT_AS_ZERO = edit(
+    "skipped_round_as_zero",
+    "A `continue` on a tensor's value",
+    "Run every round, and zero what a skipped one adds with torch.where. For a mean, count only the rounds that are "
+    "kept. A skipped round must stay finite too, as by clamping a divisor, or its NaN reaches the gradients.",
+)
+KEEP_FINITE = edit(
+    "keep_both_sides_finite",
+    "The same, where it protects a division, a root or a logarithm",
+    "Clamp what is divided by, or goes into sqrt or log: with torch.where, a NaN on the other side reaches the "
+    "gradients.",
+)
+ASSIGN_ANEW = edit(
+    "assign_anew",
+    "A branch that updates an attribute",
+    "{name} is then a tensor: make it one where it is first set, and assign to it with = here. An update in place "
+    "would spoil the value that the backward pass needs.",
 )
 LOOP_OUTSIDE = edit(
     "loop_test_outside",
@@ -97,17 +128,27 @@ ALL_CANDIDATES = edit(
     "A loop is unrolled, so no setting can help. Loop over all possible values, as range(num_classes), and let a mask "
     "make the absent ones count for nothing.",
 )
+NO_LIST = edit(
+    "groups_without_a_list",
+    "The same, and the result becomes a list",
+    "Python needs the length of that list, so no setting can help. Stay in tensors whose size is known: for a sum or "
+    "a mean by group, index_add into a tensor with one row for each possible group.",
+)
 FOR_A_MASK = (CAPTURE_SHAPES.fix(), KEEP_THE_SHAPE.fix())
 REMEDIES = (
-    *(BRANCH, PYTHON_STATE, DECIDE_OUTSIDE, CONSTANT_MESSAGE, ASSERT_IN_GRAPH, REPORT_WHEN_EAGER, DROP_THE_CHECK),
-    *(LOOP_OUTSIDE, WHILE_LOOP, CAPTURE_SCALARS, KEEP_TENSOR, STAY_IN_TENSORS, PASS_INT),
-    *(CAPTURE_SHAPES, KEEP_THE_SHAPE, ALL_CANDIDATES),
+    *(BRANCH, KEEP_FINITE, ASSIGN_ANEW, PYTHON_STATE, DECIDE_OUTSIDE),
+    *(CONSTANT_MESSAGE, ASSERT_IN_GRAPH, REPORT_WHEN_EAGER),
+    *(DROP_THE_CHECK, REDUCE_UNDER_MASK, COUNT_AS_ZERO, LOOP_OUTSIDE, WHILE_LOOP),
+    *(CAPTURE_SCALARS, KEEP_TENSOR, STAY_IN_TENSORS, PASS_INT),
+    *(CAPTURE_SHAPES, KEEP_THE_SHAPE, ALL_CANDIDATES, NO_LIST),
 )
 _BY_BRANCH: dict[Branch, Remedy] = {
     "assert": CONSTANT_MESSAGE,
     "raise": ASSERT_IN_GRAPH,
     "report": REPORT_WHEN_EAGER,
     "skips_empty": DROP_THE_CHECK,
+    "reduces_selection": REDUCE_UNDER_MASK,
+    "skips_a_round": COUNT_AS_ZERO,
     "loop": LOOP_OUTSIDE,
     "effects": DECIDE_OUTSIDE,
 }
@@ -129,6 +170,10 @@ def for_a_branch(line: Line | None, is_export: bool = False) -> tuple[Fix, ...]:
     on_tensors = _without_reads(condition)
     if branch == "assert" and (is_export or on_tensors != condition or not getattr(line.statement, "msg", None)):
         return (ASSERT_IN_GRAPH.fix(condition=_as_one_tensor(on_tensors)),)
+    if name := updated_in_place(line):
+        return BRANCH.fix(), ASSIGN_ANEW.fix(name=name)
+    if branch not in _BY_BRANCH and protects_from_nan(line):
+        return BRANCH.fix(), KEEP_FINITE.fix()
     if branch == "loop" and is_export:
         return (WHILE_LOOP.fix(),)
     return (_BY_BRANCH.get(branch, BRANCH).fix(condition=_as_one_tensor(on_tensors, negated=True)),)

@@ -133,6 +133,8 @@ class Case:
         """What the blamed line, or else the function, calls it."""
         if self.line and self.cause.kind != "size" and (own := name_on(self.line, self.cause.tensor)):
             return own
+        if self.cause.kind == "value" and self.first.cause.subject != self.cause.subject:
+            return brief(self.cause.key[1].removesuffix("[*]"), 80)  # it was another item each time
         is_its_own = self.input and not is_fragment(self.compile) and self.cause.tensor.startswith(("args[", "kwargs["))
         name = self.input.name if self.input and is_its_own else self.cause.tensor
         return "the value from the graph break" if self.cause.is_from_a_break else brief(name, 80)

@@ -35,7 +35,7 @@ SET_BEFORE = edit(
     "Compute {name} before the first compiled call, as in __init__, and only read it in the compiled code.",
 )
 NEUTRAL = Remedy(
-    "neutral_tensor", "None, or a tensor", "To do with one variant, pass a tensor that has no effect in place of None."
+    "neutral_tensor", "None, or a tensor", "For a single variant, pass a tensor that has no effect in place of None."
 )
 ONE_TYPE = Remedy("one_type", "Another type", "Pass the same type for {name} on every call.")
 STACK = Remedy(
@@ -167,8 +167,8 @@ def _container(case: Case) -> Advice | None:
     if cause.kind == "length" and any(f"{name.rpartition('.')[2]}.{verb}(" in text for verb in ("append", "extend")):
         return Advice((KEEP_OUTSIDE.fix(name=name),), "The function makes it longer with every call.")
     uses = uses_of(case.line, name) if case.line and cause.kind == "length" else ()
-    is_of_numbers = (use.role in ("index", "slice") or use.of.endswith(("tensor", "Tensor")) for use in uses)
-    if uses and all(is_of_numbers):
+    of_items = [use for use in uses if use.role != "arithmetic"]  # which only its len() can be part of
+    if of_items and all(use.role in ("index", "slice") or use.of.endswith(("tensor", "Tensor")) for use in of_items):
         return Advice((AS_TENSOR.fix(name=name),), "Dynamo compiles a variant for each length of a list.")
     if cause.kind == "length":
         is_a_list = "stack(" in text or "cat(" in text or any(f"{name}[0]" in each for each in _input_names(case))

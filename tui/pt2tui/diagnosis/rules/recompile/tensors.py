@@ -19,7 +19,7 @@ _BY_KIND = {
     "requires_grad": Remedy(
         "same_requires_grad",
         "`requires_grad`",
-        "To do with one variant, call .requires_grad_() on {name} where it lacks it, as after a frozen embedding.",
+        "For a single variant, call .requires_grad_() on {name} before the calls in which it needs no gradient.",
     ),
     "alias": Remedy(
         "no_aliases", "Two inputs are one tensor", "Pass separate tensors every time: clone() the one that repeats."

@@ -19,6 +19,12 @@ COUNTER = Remedy(
     "A counter that the function itself advances",
     "Make {name} a tensor where it is first set (in a module, with register_buffer), and advance it in place.",
 )
+COUNTER_IN_TRAINING = Remedy(
+    "counter_assigned_anew",
+    "The same, where there is a backward pass",
+    "Make {name} a tensor where it is first set (in a module, with register_buffer). Advance it by assigning a new "
+    "tensor with =, and not in place: the backward pass needs the old value.",
+)
 DYNAMIC_INTS = Remedy(
     "dynamic_module_ints",
     "An int of a module that is a size or a position in a tensor",
@@ -29,6 +35,9 @@ LOOK_UP_OUTSIDE = edit(
     "look_up_outside",
     "An index or a key",
     "Look the item of {container} up outside the compiled code, and pass it in, in place of {name}.",
+)
+ADVANCE_OUTSIDE = edit(
+    "advance_outside", "The same, where the function also advances it", "Advance {name} outside as well."
 )
 LOOP_OUTSIDE = edit(
     "loop_outside",
@@ -53,7 +62,8 @@ USE_OUTSIDE = edit(
 FEW_VALUES = Remedy(
     "few_values",
     "An argument that an operator needs as a constant",
-    "Pass {name} as a tensor if {function} takes one there. If not, let it take only a few values, as by rounding.",
+    "Make {name} a tensor if {function} is declared to take one there. If it takes a Python number, a tensor would "
+    "break the graph: write out its formula with that tensor, or let {name} take only a few values.",
     "general",
 )
 ONE_ADAPTER = Remedy(
@@ -91,8 +101,8 @@ HYPERPARAMETER = Remedy(
     "general",
 )
 REMEDIES = (
-    *(TENSOR, COUNTER, DYNAMIC_INTS, LOOK_UP_OUTSIDE, LOOP_OUTSIDE, DECIDE_OUTSIDE, BUILD_ONCE),
-    *(USE_OUTSIDE, FEW_VALUES),
+    *(TENSOR, COUNTER, COUNTER_IN_TRAINING, DYNAMIC_INTS, LOOK_UP_OUTSIDE, ADVANCE_OUTSIDE, LOOP_OUTSIDE),
+    *(DECIDE_OUTSIDE, BUILD_ONCE, USE_OUTSIDE, FEW_VALUES),
     *(ONE_ADAPTER, MULTIPLY, OWN_DROPOUT, LEARNING_RATE, NO_MOMENTUM_CYCLE, HYPERPARAMETER),
 )
 _EACH = "Dynamo compiles a variant for each value of it"
@@ -134,7 +144,8 @@ def _needed_by_python(case: Case) -> Advice | None:
         return Advice((LOOP_OUTSIDE.fix(),), "It is a bound of range(), and a loop is unrolled for its exact bounds.")
     if (use := case.use("index")) and use.of not in tensor_inputs(case.compile, 200):
         fix = LOOK_UP_OUTSIDE.fix(container=use.of or "the container", name=case.name)
-        return Advice((fix,), "It picks an item of a Python container, which Dynamo must know while it traces.")
+        also = [ADVANCE_OUTSIDE.fix(name=case.name)] if case.use("written") and "." in case.name else []
+        return Advice((fix, *also), "It picks an item of a Python container, which Dynamo must know while it traces.")
     if case.use("condition") and case.repeats:
         if _caches_for_a_size(case):
             return Advice((BUILD_ONCE.fix(name=case.name),), f"{_EACH}, and this branch sets it anew.")
@@ -168,9 +179,11 @@ def _number(case: Case) -> Advice | None:
             (TENSOR.fix(name=name),) if _is_only_computed_with(case) else (), why, is_expected=True, trials=trials
         )
     if _is_only_computed_with(case):
-        return Advice(
-            ((COUNTER if case.use("written") and of_module else TENSOR).fix(name=name),), f"{_EACH}.", trials=trials
-        )
+        remedy = TENSOR
+        if case.use("written") and of_module:
+            is_trained = any(tensor.requires_grad for tensor in tensor_inputs(case.compile, 200).values())
+            remedy = COUNTER_IN_TRAINING if is_trained else COUNTER
+        return Advice((remedy.fix(name=name),), f"{_EACH}.", trials=trials)
     if use := case.use("scale"):
         return Advice((MULTIPLY.fix(name=name, keyword=use.of),), f"{_EACH}: {use.of}= takes only a Python number.")
     is_of_a_layer = is_inside(case.stack, "dropout")
