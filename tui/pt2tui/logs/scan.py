@@ -4,6 +4,7 @@ Whatever is not laid out exactly as torch writes it goes to `Salvage`, which dec
 """
 
 from functools import lru_cache
+from struct import Struct
 from sys import intern
 
 import msgspec
@@ -28,13 +29,15 @@ _CHECKSUM_END = 34  # 32 digits, a quote and a brace
 _LONGEST_TAIL = 256
 _MOST_HEADS = 4096
 _HEAD_KEY_SIZE = 64
+_START = Struct(f"{_TIME_SIZE - 6}s6s{_HEAD_KEY_SIZE}s")  # the second, its fraction, and a head's first bytes
 _NEWLINE, _TAB, _QUOTE, _BRACE, _V = b'\n\t"}V'
 _check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
-# Each starts with its own text and its size. Plain tuples, because the loop unpacks them fastest.
-_Head = tuple[bytes, int, int, str, int]  # then the pid, the kind, and how far into the line the JSON starts
+# Plain tuples, because the loop unpacks them fastest.
+# Its text if that is longer than its key, where in the line it ends, the pid, the kind, and where the JSON starts.
+_Head = tuple[bytes, int, int, str, int]
 _Ids = tuple[int | None, CompileId | None, int]  # the rank, the compile and the attempt
-_Tail = tuple[bytes, int, _Ids]
+_Tail = tuple[bytes, int, _Ids]  # with its text and its size
 
 
 @lru_cache(maxsize=_MOST_HEADS)
@@ -45,7 +48,8 @@ def _head(text: bytes) -> _Head | None:
     kind = intern(match[4].decode())
     if not match[3] and (kind in envelopes.CONTEXT_KEYS or kind in ("artifact", "stack")):
         return None
-    return text, len(text), envelopes.process_id(match[2]), kind, _TIME_SIZE + len(match[1])
+    to_compare = text if len(text) > _HEAD_KEY_SIZE else b""
+    return to_compare, _TIME_SIZE + len(text), envelopes.process_id(match[2]), kind, _TIME_SIZE + len(match[1])
 
 
 @lru_cache(maxsize=4096)
@@ -76,12 +80,13 @@ class Scanner:
         check = check or data.find(0, start, size) >= 0 or size - start > limits.LINE
         source, append, known_head = self._source, batch.records.append, self._heads.get
         find = data.find  # slow to call, as are `startswith` and `endswith`, so slices are compared instead
+        cut, last_to_cut = _START.unpack_from, len(data) - _START.size
         tails: list[_Tail | None] = [None, None]  # the latest without and with a payload: the next is mostly the same
         stamp, second = b"", None
         ids, whose = None, Whose(source, 0, None, None, 0)
         while start < size:
             line_end = find(_NEWLINE, start)
-            middle, end = start + _TIME_SIZE, line_end + 1
+            end = line_end + 1
             if is_framed := end == size or data[end] == _V:
                 payload_size = 0
             else:
@@ -93,19 +98,20 @@ class Scanner:
                     end = size
                 payload_size = end - line_end - 2
 
-            head = known_head(data[middle : middle + _HEAD_KEY_SIZE])
-            if head is None or data[middle : middle + head[1]] != head[0]:
-                head = self._learn_head(data, middle)
+            now, micros, key = cut(data, start) if start <= last_to_cut else cut(data[start:].ljust(_START.size))
+            head = known_head(key)
+            if head is None or (head[0] and data[start + _TIME_SIZE : start + head[1]] != head[0]):
+                head = self._learn_head(data, start + _TIME_SIZE)
             if has_payload := data[line_end - 2] == _QUOTE:
                 tail_end, is_framed = line_end - _CHECKSUM_END, payload_size > 0 and data[line_end + 1] == _TAB
             else:
                 tail_end = line_end
             if (tail := tails[has_payload]) is None or data[tail_end - tail[1] : tail_end] != tail[0]:
-                tail = tails[has_payload] = _tail(data, middle, tail_end, has_payload)
-            if (now := data[start : middle - 6]) != stamp:
+                tail = tails[has_payload] = _tail(data, start + _TIME_SIZE, tail_end, has_payload)
+            if now != stamp:
                 stamp, second = now, self._clock.seconds(now[1:14]) if _STAMP.fullmatch(now) else None
 
-            if head and tail and is_framed and second is not None and (micros := data[middle - 6 : middle]).isdigit():
+            if head and tail and is_framed and second is not None and micros.isdigit():
                 _, _, pid, kind, json_start = head
                 if tail[2] is not ids or pid != whose.pid:
                     whose = Whose(source, pid, *(ids := tail[2]))

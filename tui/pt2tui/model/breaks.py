@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -52,8 +53,13 @@ def stack_in(text: str) -> Stack:
     """The user's frames that a message of Dynamo's lists."""
     for heading in STACK_HEADINGS:
         if heading in text:
-            return frames_in(text.partition(heading)[2].partition("Traceback (most")[0].split("\n"))
+            return _frames(text.partition(heading)[2].partition("Traceback (most")[0])
     return ()
+
+
+@lru_cache(maxsize=256)  # a break is logged again for each variant of its function
+def _frames(text: str) -> Stack:
+    return frames_in(text.split("\n"))
 
 
 @fact
@@ -69,14 +75,15 @@ def breaks_of(compile: Compile) -> list[GraphBreak]:
     is_traced = (compile.id or compile.log.is_console) and not compile.is_onnx_capture
     if not is_traced or compile.status in ("failed", "limit"):
         return []
-    records = compile.of_kind("dynamo_graph_break_reason") or compile.of_kind("console.graph_break")
-    found = [_logged(compile, record, text) for record, text in compile.log.texts(records)]
-    # A failure of the backend is logged twice, and mostly on an operator that Dynamo has broken at already.
-    of_dynamo = [each for each in found if not each.reason.is_of_the_backend]
-    found = of_dynamo or sorted(found, key=lambda each: not each.reason.explanation)[:1]
+    if records := compile.of_kind("dynamo_graph_break_reason") or compile.of_kind("console.graph_break"):
+        found = [_logged(compile, record, text) for record, text in compile.log.texts(records)]
+        # A failure of the backend is logged twice, and mostly on an operator that Dynamo has broken at already.
+        of_dynamo = [each for each in found if not each.reason.is_of_the_backend]
+        if found:
+            return of_dynamo or sorted(found, key=lambda each: not each.reason.explanation)[:1]
     metrics = compile.metrics
-    if found or metrics is None:
-        return found
+    if metrics is None or not (metrics.fail_type or metrics.restart_reasons):
+        return []
     # Older versions have no record for a break, only these traces of it in the metrics.
     record = compile.of_kind("compilation_metrics")[0]
     if metrics.fail_type and compile.status == "skipped":

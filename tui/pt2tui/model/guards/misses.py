@@ -159,6 +159,8 @@ def _nearest(
     previous: Miss | None,
 ) -> int:
     """The position in `listed`. Of equally near variants, the latest."""
+    if len(listed) == 1:
+        return 0
     queue = [(len(causes), -(listed[position][0] or 0), position, False) for position, causes in enumerate(known)]
     # Across ranks no sizes are compared, so a variant of another rank only looks nearer than one of other sizes.
     if any(causes[0].kind == "size" for causes in known):
@@ -190,6 +192,8 @@ class _Lineage:
 
     def differences(self, listed: Listed) -> list[tuple[Cause, ...]]:
         """For each listed variant, its own failed guard and then all else in which the call is known to differ."""
+        if len({cause.subject for _, failure in listed for cause in failure.causes}) == 1:
+            return [failure.causes[:1] for _, failure in listed]  # as in most storms
         failed: dict[str, dict[Hashable, Cause]] = {}
         for variant, failure in listed:
             for cause in failure.causes:

@@ -185,7 +185,8 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
     (r"([^ ]+)\.raw_repr\(\) == .*", lambda name: Cause("dispatch", name, how="dispatch_keys", names=("", ""))),
     (r"(?:__dtensor_spec_|___check_metadata_).*", lambda: _layout()),
 ]
-_COMPILED = [(regex(pattern), make) for pattern, make in _PATTERNS]
+# With the letters that each starts with, so that most are never compiled.
+_COMPILED = [(re.split(r"\w?[?*{]|\W", pattern, maxsplit=1)[0], regex(pattern), make) for pattern, make in _PATTERNS]
 
 
 @lru_cache(maxsize=8192)  # each recompile lists the earlier variants again, and many fail on the same guard
@@ -214,8 +215,8 @@ def _causes(logged: str, comment: str, closure: str | None) -> list[Cause]:
         code = _CLOSURE.sub(hinted[1] if hinted else closure or "closure_variable", code)
     if "hooks" in code and (match := _HOOKS.match(code.removeprefix("not ").removeprefix("KeyError on "))):
         return [Cause("hooks", match[1], how="hooks")]
-    for pattern, make in _COMPILED:
-        if match := pattern.fullmatch(code):
+    for start, pattern, make in _COMPILED:
+        if code.startswith(start) and (match := pattern.fullmatch(code)):
             return [make(*match.groups())]
     cause = _comparison(code, comment, "closure" if is_closure else "global" if logged.startswith("G[") else None)
     return [
