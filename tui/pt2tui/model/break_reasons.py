@@ -27,7 +27,7 @@ _OF_VALUES = (
 # Optimizers and distributed wrappers split the graph on purpose.
 TORCH_WRAPPERS = ("torch.optim.", "torch.nn.parallel.", "torch.distributed.fsdp.")
 
-_LEAD_IN = regex(r"\s{0,200}(?:Graph Break Reason: |Reason: (?:Unsupported: )?|Graph break: )")
+_LEAD_IN = regex(r"Graph Break Reason: |Reason: (?:Unsupported: )?|Graph break: ")
 STACK_HEADINGS = ("User code traceback:", "from user code at:", "from user code:")
 _NOT_THE_REASON = (*STACK_HEADINGS, "Stack variable source", "Traceback (most", "Set TORCHDYNAMO_VERBOSE")
 _ITEM_WARNING = "Graph break from `Tensor.item()`"

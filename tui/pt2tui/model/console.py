@@ -14,7 +14,8 @@ _FUNCTIONS = [
     )
 ]
 _VARIANT = regex(r"(?:!\d{1,9}/)?(\d{1,9})/(\d{1,9})(?:_\d{1,9})?: ")
-_INSIDE_A_REASON = ("User stack trace", " ", "\t")
+_LISTED = regex(r"\n[^\S\n]*- (.*)")
+_NEXT_REASON = regex(r"\n(?!User stack trace|[ \t])")
 
 
 def function_in(message: str) -> Frame | None:
@@ -28,14 +29,9 @@ def failed_guards_in(message: str) -> list[str]:
     """One for each earlier variant. The warning about the limit has only that of the last."""
     if not message.startswith("Recompiling"):
         return list(filter(None, [message.partition("last reason: ")[2].partition("\nTo log all")[0].strip()]))
-    reasons: list[list[str]] = []
     # torch puts a dash before every line, also before those that continue a reason.
-    for line in [line[2:] for line in map(str.lstrip, message.split("\n")[1:]) if line[:2] == "- "]:
-        if reasons and line.startswith(_INSIDE_A_REASON):
-            reasons[-1].append(line)
-        else:
-            reasons.append([line])
-    return ["\n".join(reason).rstrip() for reason in reasons]
+    lines = _LISTED.findall(message)
+    return list(map(str.rstrip, _NEXT_REASON.split("\n".join(lines)))) if lines else []
 
 
 def was_suppressed(message: str) -> bool:

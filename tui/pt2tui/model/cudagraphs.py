@@ -77,7 +77,7 @@ class Overwritten(NamedTuple):
 def skips(owner: Compile | Process) -> list[Skip]:
     said = messages(owner)
     found = [*filter(None, map(_skip, said)), *_left_out(said)] if said else []
-    if isinstance(owner, Compile):
+    if isinstance(owner, Compile) and (owner.metrics or owner.backwards):
         # The metrics keep the last reason of each direction, which is all that a stock trace has.
         for summary in _summarized(owner):
             skip = _skip(summary) or Skip("other", summary.text.partition("\n")[0], summary)

@@ -101,9 +101,8 @@ def _printed_place(text: str) -> Stack:
 
 
 def _logged(compile: Compile, *kinds: str) -> list[tuple[Record, _Logged, Stack]]:
-    if compile.log.is_console:
-        printed = _printed(compile) if "console.shape" in compile.by_kind else ()
-        return [(record, logged, stack) for kind, record, logged, stack in printed if kind in kinds]
+    if "console.shape" in compile.by_kind:
+        return [(record, logged, stack) for kind, record, logged, stack in _printed(compile) if kind in kinds]
     found = []
     for kind in filter(compile.by_kind.__contains__, kinds):
         for record, envelope in compile.log.envelopes(compile.of_kind(kind), _Envelope):

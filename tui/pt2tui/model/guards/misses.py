@@ -5,7 +5,7 @@ torch lists the first failed guard of every earlier variant. The cause is the di
 
 import heapq
 from collections.abc import Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -142,6 +142,7 @@ def _listed(compile: Compile) -> Listed:
     return ()
 
 
+@lru_cache(maxsize=1024)  # each recompile lists the earlier variants again
 def _entry(reason: str, closure: str | None = None) -> tuple[int | None, FailedGuard]:
     match = _VARIANT.match(reason)
     return (

@@ -189,7 +189,7 @@ _PATTERNS: list[tuple[str, Callable[..., Cause]]] = [
 _COMPILED = [(re.split(r"\w?[?*{]|\W", pattern, maxsplit=1)[0], regex(pattern), make) for pattern, make in _PATTERNS]
 
 
-@lru_cache(maxsize=8192)  # each recompile lists the earlier variants again, and many fail on the same guard
+@lru_cache(maxsize=8192)  # a call fails the same guard in many variants
 def parse_failed_guard(text: str, closure: str | None = None) -> FailedGuard:
     """`text` is one entry of torch's list, without the variant's id in front. `closure` is from our tracer."""
     first, _, rest = text.partition("\n")
