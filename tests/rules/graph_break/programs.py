@@ -763,3 +763,28 @@ def a_branch_that_avoids_dividing_by_zero(fixed):
     x = torch.zeros(4, requires_grad=True)
     normalized(x).sum().backward()
     return x.grad
+
+
+@proves("pass_python_int")
+def a_loop_of_many_lengths(fixed):
+    def repeat(x, times, body):
+        for _ in range(int(times.max())):  # here
+            x = body(x)
+        return x
+
+    body, run = (compiled(lambda x: x.sin()), repeat) if fixed else (torch.sin, compiled(repeat))
+    return [run(torch.ones(4), torch.tensor([1, most]), body) for most in range(2, 6)]
+
+
+@proves("random_branches_outside")
+def dropping_layers_at_random(fixed):
+    def encode(x, layer):
+        for _ in range(6):
+            if random.random() < 0.5:  # here
+                continue
+            x = layer(x)
+        return x
+
+    random.seed(0)
+    layer, run = (compiled(lambda x: x.sin()), encode) if fixed else (torch.sin, compiled(encode))
+    return [run(torch.ones(4), layer) for _ in range(4)]

@@ -63,3 +63,13 @@ def turned_off():
 def crashes_first():
     torch.compile(_double, backend="eager")
     raise KeyError("no data")
+
+
+@proves("wrap_the_layer")
+def a_layer_compiled_in_place(fixed):
+    layer = torch.nn.Linear(2, 2)
+    if fixed:
+        layer = torch.compile(layer, backend="eager")
+    else:
+        layer.compile(backend="eager")  # here
+    return layer(torch.ones(2))

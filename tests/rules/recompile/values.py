@@ -360,3 +360,33 @@ def a_list_that_indexes_and_is_counted(fixed):
 
     lists = [list(range(count)) for count in range(2, 7)]
     return [pick(torch.arange(8.0)[None], torch.tensor(each) if fixed else each) for each in lists]
+
+
+@proves("flags_outside")
+def a_flag_for_each_layer(fixed):
+    def encode(x, skips, layer):
+        for skip in skips:
+            if not skip:  # here
+                x = layer(x)
+        return x
+
+    layer, run = (compiled(lambda x: x.sin()), encode) if fixed else (torch.sin, compiled(encode))
+    return [run(torch.ones(4), [at == skipped for at in range(5)], layer) for skipped in range(5)]
+
+
+@proves("buffer_for_list")
+def a_history_that_is_read_back(fixed):
+    history, buffer, count = [], torch.zeros(8), torch.zeros(1, dtype=torch.long)
+
+    @compiled
+    def against_the_mean(loss):
+        history.append(loss)  # here
+        return loss / torch.stack(history).mean()
+
+    @compiled
+    def with_a_buffer(loss):
+        buffer.index_copy_(0, count, loss[None])
+        count.add_(1)
+        return loss / (torch.where(torch.arange(8) < count, buffer, 0).sum() / count[0])
+
+    return [(with_a_buffer if fixed else against_the_mean)(torch.tensor(loss)) for loss in (4.0, 2.0, 3.0, 1.0)]

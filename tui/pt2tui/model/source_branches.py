@@ -1,9 +1,10 @@
 """What a branch in the user's code is there for."""
 
 import ast
+from itertools import takewhile
 from typing import Literal
 
-from pt2tui.model.source import Line, last_name, references, text_of
+from pt2tui.model.source import FUNCTIONS, Line, last_name, references, text_of
 from pt2tui.model.source_selections import does_nothing_when_empty, guarded_work, selections_in, selects
 from pt2tui.model.source_uses import TELLS
 from pt2tui.patterns import regex
@@ -43,6 +44,11 @@ def branch_at(line: Line) -> Branch | None:
 
 def condition_at(line: Line) -> str | None:
     return text_of(line.statement.test) if isinstance(line.statement, ast.If | ast.Assert | ast.While) else None
+
+
+def is_in_a_loop(line: Line) -> bool:
+    around = takewhile(lambda node: not isinstance(node, FUNCTIONS), line.tree.above(line.statement))
+    return any(isinstance(node, ast.For | ast.While) for node in around)
 
 
 def protects_from_nan(line: Line) -> bool:

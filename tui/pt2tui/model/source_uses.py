@@ -65,6 +65,13 @@ def first_use(definition: Line, name: str) -> int | None:
     return min((getattr(node, "lineno", 0) for node in nodes if text_of(node) == name), default=None)
 
 
+def reads_items_of(line: Line, name: str) -> bool:
+    """Whether the function around the line does more with the list than add to it and count it."""
+    named = (node for node in references(ast.walk(line.scope)) if last_name(node) == _last_part(name))
+    users = (line.tree.parents[node] for node in named if isinstance(getattr(node, "ctx", None), ast.Load))
+    return any(last_name(getattr(user, "func", user)) not in ("append", "extend", "len") for user in users)
+
+
 def _last_part(name: str) -> str:
     return re.split(r"[.\[]", name.rstrip("']"))[-1].lstrip("'")
 

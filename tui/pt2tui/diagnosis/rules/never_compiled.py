@@ -6,7 +6,8 @@ from pt2tui.diagnosis.finding import Finding, Identity, at_line
 from pt2tui.diagnosis.fixes import Fix, Remedy
 from pt2tui.diagnosis.rule import Rule
 from pt2tui.model.process import Process
-from pt2tui.model.uses import uses
+from pt2tui.model.uses import Use, uses
+from pt2tui.patterns import regex
 
 COMPILE_FORWARD = Remedy(
     "compile_forward",
@@ -19,10 +20,20 @@ CALL_THE_RESULT = Remedy(
     "The original is called",
     "Keep what torch.compile returns, and call that: it leaves {target} itself as it was.",
 )
+WRAP_THE_LAYER = Remedy(
+    "wrap_the_layer",
+    "`.compile()` on a layer of torch.nn",
+    "Compile a module or function of your own that calls it, or use `layer = torch.compile(layer)`. That wrapper puts "
+    "_orig_mod in the keys of the state_dict.",
+)
+_LAYER = regex(r"Linear|Sequential|Embedding|Conv\dd|\w+Norm(?:\dd)?|(?:RNN|GRU|LSTM)Cell|MultiheadAttention")
 
 
 def _check(process: Process) -> Iterator[Finding]:
     for record, use in uses(process):
+        is_of_a_layer = use.kind == "in_place" and _LAYER.fullmatch(use.target)
+        if use.is_used and is_of_a_layer and process.ended and not process.compiles:
+            yield _skipped_layer(use).replace(evidence=(record,))
         if use.is_used or process.crashes:
             continue
         fixes: tuple[Fix, ...] = (CALL_THE_RESULT.fix(target=use.target),)
@@ -52,6 +63,20 @@ def _check(process: Process) -> Iterator[Finding]:
         )
 
 
+def _skipped_layer(use: Use) -> Finding:
+    return Finding(
+        kind="never_compiled",
+        identity=at_line(use.call, use.target, "skipped"),
+        severity="warning",
+        title=f"{use.target} was never compiled: it ran, and Dynamo found no code of yours in it",
+        detail="module.compile() starts at the first frame outside torch, and a layer of torch.nn has none.",
+        fixes=(WRAP_THE_LAYER.fix(),),
+        location=use.call,
+        stack=(use.call,),
+        facts=(use,),
+    )
+
+
 def _disproved(process: Process) -> Iterator[Identity]:
     """A launcher may only define what its workers run, and a rank may leave a model to the others."""
     return (at_line(use.call, use.target) for _, use in uses(process) if use.is_used)
@@ -66,9 +91,10 @@ RULE = Rule(
         It needs our tracer, but no `--profile`. Calls in installed libraries are no finding, and nor is a job that
         crashed or was killed. A decorated function that was never called is a note, and so is a result that may yet
         run after a `trace()` has stopped. If Dynamo traced the same code for any reason, as for another model of the
-        same class, the result counts as used.
+        same class, the result counts as used. `.compile()` on a layer of torch.nn compiles nothing, which is found only
+        in a process without any compile.
     """,
-    remedies=(COMPILE_FORWARD, CALL_THE_RESULT),
+    remedies=(COMPILE_FORWARD, CALL_THE_RESULT, WRAP_THE_LAYER),
     on_process=_check,
     disproved_by=_disproved,
 )

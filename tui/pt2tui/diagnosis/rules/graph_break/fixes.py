@@ -7,7 +7,7 @@ from pt2tui.diagnosis.rules.graph_break.values import WHEN_EAGER
 from pt2tui.model.break_reasons import Obstacle, Reason, setting_in
 from pt2tui.model.compiles import Compile
 from pt2tui.model.source import line_at
-from pt2tui.model.source_branches import branch_at
+from pt2tui.model.source_branches import branch_at, is_in_a_loop
 from pt2tui.model.source_sizes import becomes_a_list, is_looped_over, selects_by_mask
 from pt2tui.model.source_uses import draws_from_numpy, reads_more_than_a_draw
 from pt2tui.model.stacks import Frame, Stack, is_inside
@@ -35,6 +35,12 @@ _DRAW_OUTSIDE = edit(
     "Python's `random`, or a number from NumPy's",
     "Draw the value outside the compiled code and pass it in: as a tensor if it is computed with, or as a bool if it "
     "picks a branch.",
+)
+_LOOP_OF_DRAWS = edit(
+    "random_branches_outside",
+    "A branch on a random number, in a loop",
+    "Keep the loop and its random choices outside the compiled code, and compile only its body. Passed in as bools, "
+    "each pattern of them would be a variant.",
 )
 _DRAW_OUTSIDE_TOO = edit(
     "random_outside_too",
@@ -217,7 +223,16 @@ _ANYWHERE_ELSE = edit(
 _OF_OBSTACLES = (each for group in _BY_OBSTACLE.values() for each in group)
 REMEDIES = tuple(
     dict.fromkeys(
-        [*values.REMEDIES, *_OF_OBSTACLES, _DRAW_OUTSIDE_TOO, FREE_THE_LOOP, INPUT_GRADS, MOMENTUM, _ANYWHERE_ELSE]
+        [
+            *values.REMEDIES,
+            *_OF_OBSTACLES,
+            _LOOP_OF_DRAWS,
+            _DRAW_OUTSIDE_TOO,
+            FREE_THE_LOOP,
+            INPUT_GRADS,
+            MOMENTUM,
+            _ANYWHERE_ELSE,
+        ]
     )
 )
 
@@ -253,6 +268,8 @@ def advise(
         fixes = (INPUT_GRADS.fix(),)
     else:
         fixes = tuple(remedy.fix() for remedy in _BY_OBSTACLE.get(reason.obstacle, ()))
+    if line and fixes[:1] == (_DRAW_OUTSIDE.fix(),) and branch_at(line) and is_in_a_loop(line):
+        fixes = (_LOOP_OF_DRAWS.fix(),)
     own = usable(fixes, compile)
     if own and own[0].text.startswith("Or "):
         own = (own[0]._replace(text=own[0].text[3:].capitalize()[:1] + own[0].text[4:]), *own[1:])

@@ -41,7 +41,8 @@ DROP_THE_CHECK = edit(
     "drop_emptiness_check",
     "A check that only skips work on an empty selection",
     "Remove the check, since the work does nothing for an empty selection, and set "
-    "`torch._dynamo.config.capture_dynamic_output_shape_ops = True` for the selection itself.",
+    "`torch._dynamo.config.capture_dynamic_output_shape_ops = True` for the selection itself. Parameters that were "
+    "skipped then get a zero gradient in place of None, which momentum and weight decay act on.",
 )
 REDUCE_UNDER_MASK = edit(
     "reduce_under_mask",
@@ -75,7 +76,8 @@ LOOP_OUTSIDE = edit(
 CAPTURE_SCALARS = Remedy(
     "capture_scalars",
     "`.item()`, for a number that is computed with or is a size",
-    "Keep the value as a tensor, or set `torch._dynamo.config.capture_scalar_outputs = True`.",
+    "Keep the value as a tensor, with .detach() since a number has no gradient, or set "
+    "`torch._dynamo.config.capture_scalar_outputs = True`.",
     settings=(dynamo("capture_scalar_outputs"),),
 )
 KEEP_TENSOR = edit(
@@ -86,8 +88,8 @@ KEEP_TENSOR = edit(
 PASS_INT = edit(
     "pass_python_int",
     "A tensor's value is a loop's length or a list's index",
-    "Read the number outside the compiled code and pass it in as a Python int. Each value is then a variant, so for "
-    "many values compile only what the loop or the item runs.",
+    "Keep the loop, or the choice of the item, outside the compiled code, and compile only its body. If the number "
+    "takes only a few values, you can instead pass it in as a Python int: each value is then a variant.",
 )
 CAPTURE_SHAPES = Remedy(
     "capture_dynamic_shapes",
@@ -109,7 +111,8 @@ STAY_IN_TENSORS = edit(
 PYTHON_STATE = edit(
     "state_in_python",
     "A branch on a flag or a length that a module keeps in a tensor",
-    "Keep {name} as a Python bool or int, and not in a tensor: Dynamo then guards on it, and needs no break.",
+    "Keep {name} as a Python bool or int, and not in a tensor: Dynamo then guards on it, and needs no break. "
+    "If it is a buffer, it leaves the state_dict, so save it with get_extra_state and set_extra_state.",
 )
 DECIDE_OUTSIDE = edit(
     "branch_outside",

@@ -6,7 +6,7 @@ from pt2tui.diagnosis.rules.recompile.sizes import LOOP_OUTSIDE
 from pt2tui.model.calls import guarded_object, wrapped_functions
 from pt2tui.model.guards.causes import NONE, TENSOR
 from pt2tui.model.source import definition_of_class
-from pt2tui.model.source_uses import uses_of
+from pt2tui.model.source_uses import reads_items_of, uses_of
 from pt2tui.text import listed
 
 DEFINE_ONCE = Remedy(
@@ -53,6 +53,12 @@ KEEP_OUTSIDE = edit(
     "A list that the function appends to",
     "Return the value, and add it to {name} outside the compiled code.",
 )
+FIXED_BUFFER = edit(
+    "buffer_for_list",
+    "The same, where the function also reads its items",
+    "The function also reads {name}, so keep the items in a tensor of a fixed size, with their count in another "
+    "tensor. Write with index_copy, and mask the rows that are not filled yet.",
+)
 SAME_LENGTH = Remedy(
     "same_length", "Another container's length", "Keep the number of items in {name} the same on every call.", "general"
 )
@@ -80,6 +86,7 @@ REMEDIES = (
         STACK,
         AS_TENSOR,
         KEEP_OUTSIDE,
+        FIXED_BUFFER,
         SAME_LENGTH,
         SAME_KEYS,
     ),
@@ -165,7 +172,8 @@ def _container(case: Case) -> Advice | None:
     name = cause.subject.removeprefix("len(").removesuffix(")") if cause.kind == "length" else case.name
     text = (case.frame and case.frame.text) or ""
     if cause.kind == "length" and any(f"{name.rpartition('.')[2]}.{verb}(" in text for verb in ("append", "extend")):
-        return Advice((KEEP_OUTSIDE.fix(name=name),), "The function makes it longer with every call.")
+        remedy = FIXED_BUFFER if case.line and reads_items_of(case.line, name) else KEEP_OUTSIDE
+        return Advice((remedy.fix(name=name),), "The function makes it longer with every call.")
     uses = uses_of(case.line, name) if case.line and cause.kind == "length" else ()
     of_items = [use for use in uses if use.role != "arithmetic"]  # which only its len() can be part of
     if of_items and all(use.role in ("index", "slice") or use.of.endswith(("tensor", "Tensor")) for use in of_items):

@@ -5,7 +5,9 @@ from pt2tui.diagnosis.rules.recompile.case import ANY_KIND, Advice, Case, Patter
 from pt2tui.diagnosis.rules.recompile.sizes import DYNAMIC_SOURCES, NOT_STATIC, SYMINT
 from pt2tui.model.calls import guarded_object, int_arguments
 from pt2tui.model.inputs import tensor_inputs
-from pt2tui.model.source_branches import sets_what_it_tests
+from pt2tui.model.names import brief
+from pt2tui.model.settings import value_of
+from pt2tui.model.source_branches import is_in_a_loop, sets_what_it_tests
 from pt2tui.model.stacks import is_inside
 from pt2tui.text import listed
 
@@ -50,6 +52,11 @@ DECIDE_OUTSIDE = edit(
     "A condition",
     "Work the condition out outside the compiled code and pass it in as a bool, so that {name} is not read inside.",
 )
+FLAGS_OUTSIDE = edit(
+    "flags_outside",
+    "A list of flags that a loop branches on",
+    "Keep the loop and its branch outside the compiled code, and compile only its body.",
+)
 BUILD_ONCE = edit(
     "build_cache_once",
     "A cache that is built again for each size",
@@ -62,8 +69,8 @@ USE_OUTSIDE = edit(
 FEW_VALUES = Remedy(
     "few_values",
     "An argument that an operator needs as a constant",
-    "Make {name} a tensor if {function} is declared to take one there. If it takes a Python number, a tensor would "
-    "break the graph: write out its formula with that tensor, or let {name} take only a few values.",
+    "Make {name} a tensor. It is passed to {takers}, and where a call takes only a Python number, a tensor breaks the "
+    "graph: write out that call's formula, and clamp what it divides by. Or let {name} take only a few values.",
     "general",
 )
 ONE_ADAPTER = Remedy(
@@ -102,7 +109,7 @@ HYPERPARAMETER = Remedy(
 )
 REMEDIES = (
     *(TENSOR, COUNTER, COUNTER_IN_TRAINING, DYNAMIC_INTS, LOOK_UP_OUTSIDE, ADVANCE_OUTSIDE, LOOP_OUTSIDE),
-    *(DECIDE_OUTSIDE, BUILD_ONCE, USE_OUTSIDE, FEW_VALUES),
+    *(DECIDE_OUTSIDE, FLAGS_OUTSIDE, BUILD_ONCE, USE_OUTSIDE, FEW_VALUES),
     *(ONE_ADAPTER, MULTIPLY, OWN_DROPOUT, LEARNING_RATE, NO_MOMENTUM_CYCLE, HYPERPARAMETER),
 )
 _EACH = "Dynamo compiles a variant for each value of it"
@@ -135,7 +142,12 @@ def _adapter(case: Case) -> Advice | None:
 
 
 def _flag(case: Case) -> Advice | None:
-    return Advice(is_expected=True) if case.cause.is_flag else None
+    if not case.cause.is_flag:
+        return None
+    if "[*]" in (flags := case.cause.key[1]) and len(case.misses) > 2 and case.line and is_in_a_loop(case.line):
+        what = f"the flags in {brief(flags.partition('[*]')[0])} keep changing"
+        return Advice((FLAGS_OUTSIDE.fix(),), "Each pattern of them needs a variant.", what=what)
+    return Advice(is_expected=True)
 
 
 def _needed_by_python(case: Case) -> Advice | None:
@@ -201,13 +213,13 @@ def _number(case: Case) -> Advice | None:
         return Advice((USE_OUTSIDE.fix(name=name),), f"{_EACH}, although nothing is computed from it.", trials=trials)
     if is_int and case.dynamic is False:
         return Advice((NOT_STATIC.fix(site=""),), "Dynamic shapes are switched off, and with them dynamic ints.")
+    if is_int and of_module and value_of(case.compile, DYNAMIC_INTS.settings[0].name) and not case.repeats:
+        return Advice(why="One recompile for a number is normal: Dynamo then makes it dynamic.", is_expected=True)
     if is_int and of_module:
         fix = DYNAMIC_INTS.fix() if case.use("slice", "index") else DYNAMIC_INTS.lead()
         return Advice((fix,), "Dynamo takes an int of a module for a constant.", trials=trials)
-    argument = case.use("argument")
-    return Advice(
-        (FEW_VALUES.fix(name=name, function=argument.of if argument else "the operator"),), f"{_EACH}.", trials=trials
-    )
+    takers = listed(list(dict.fromkeys(use.of for use in case.uses if use.role == "argument"))) or "an operator"
+    return Advice((FEW_VALUES.fix(name=name, takers=takers),), f"{_EACH}.", trials=trials)
 
 
 def _is_only_computed_with(case: Case) -> bool:
