@@ -60,6 +60,8 @@ def test_a_setting_that_breaks_the_job_is_not_kept(tmp_path):
     assert (result["snippet"], trial["outcome"]) == (None, "failed")
     assert "AssertionError" in (tmp_path / trial["output"]).read_text()
     assert result["before"] == result["after"] and not (tmp_path / "settings.py").exists()
+    (left,) = result["findings"]
+    assert "is_compiling" in left["fix"] and "reorderable_logging_functions" not in left["fix"]
 
 
 def test_endless_ranks_are_stopped_and_compared_over_the_same_work(tmp_path):
