@@ -311,3 +311,26 @@ def deterministic_mode_after_the_warm_up(fixed):
         return second(first(torch.ones(4)))
     finally:
         switch(False)
+
+
+@proves("one_dtype")
+def bytes_and_then_floats(fixed):
+    halve, batches = compiled(lambda x: x / 2), (torch.ones(4, dtype=torch.uint8), torch.rand(4))
+    return [halve(x.to(torch.float32) if fixed else x) for x in batches]  # here
+
+
+@proves("mark_dynamic")
+def height_and_width(fixed):
+    double, results = compiled(_double), []
+    for height, width in ((4, 5), (6, 7)):
+        image = torch.rand(3, height, width)
+        if fixed:
+            torch._dynamo.maybe_mark_dynamic(image, [1, 2])
+        results.append(double(image))  # here
+    return results
+
+
+def a_length_that_grows_from_zero():
+    double = compiled(_double)
+    for length in range(5):
+        double(torch.rand(2, length))

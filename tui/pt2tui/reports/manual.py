@@ -17,7 +17,7 @@ _MARKUP = re.compile(r"[*|<]|(?<![A-Za-z0-9_])_")
 def _general_text(remedy: Remedy) -> str:
     """With NAME and the like where a finding has the user's own names."""
     names = {name: name.upper() for name in _PLACEHOLDER.findall(remedy.template)}
-    return remedy.template.format(**names | {"site": ""})
+    return remedy.template.format(**names | {"site": "", "loss": ""})
 
 
 def _paragraphs(rule: Rule) -> list[str]:

@@ -19,8 +19,7 @@ from pt2tui.model.symbols import guards_on, specializations, symbols
 FROM_THE_TENSOR = edit(
     "size_from_tensor",
     "A line pins the size",
-    "Take the size from the tensor with .size(…) rather than from a constant or len(), and pass it through no "
-    "int(), float() or function of math.",
+    "Use the size as it comes from .size(…): not through int(), float(), len() or math, and not as a constant.",
 )
 MAYBE_DYNAMIC = Remedy(
     "allow_static_size",

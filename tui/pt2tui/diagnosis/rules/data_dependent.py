@@ -24,7 +24,7 @@ from pt2tui.wording.symbols import origins
 CHECK = Remedy(
     "check_or_cond",
     "A condition on a number that was read from a tensor",
-    "State what is always true with torch._check(…) before this line, or put both sides in torch.cond.",
+    "Put both sides in torch.cond. Only if one is never taken, state that with torch._check(…) before this line.",
 )
 
 

@@ -23,7 +23,11 @@ _CUSTOM_OP = edit(
     "The same, if it takes tensors",
     "If it needs tensors from inside, wrap the call in a torch.library.custom_op, and give that a register_fake.",
 )
-_ONLY_IN_EAGER = edit("log_when_eager", "A logger, a warning or `print`", f"Remove it, or put it under {WHEN_EAGER}.")
+_ONLY_IN_EAGER = edit(
+    "log_when_eager",
+    "A logger, a warning or `print`",
+    f"Remove it, or silence it with {WHEN_EAGER}. To keep the message, return its values and log them outside.",
+)
 _REORDER = Remedy(
     "reorder_print",
     "`print`",

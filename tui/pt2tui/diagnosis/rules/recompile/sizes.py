@@ -5,7 +5,7 @@ from pt2tui.diagnosis.fixes import Remedy, Setting, dynamo, edit
 from pt2tui.diagnosis.rules.recompile.case import Advice, Case, Patterns
 from pt2tui.model.calls import int_arguments, is_fragment
 from pt2tui.model.guards.misses import pinned_by
-from pt2tui.model.guards.origins import equal_by_chance, made_dynamic, resized_parameter
+from pt2tui.model.guards.origins import equal_by_chance, input_changes, made_dynamic, resized_parameter
 from pt2tui.model.names import brief
 from pt2tui.model.settings import has_dynamic_dims_by_source, has_setting
 from pt2tui.model.source import line_at
@@ -162,15 +162,18 @@ def _zero_or_one(case: Case) -> Advice | None:
     cause = case.cause
     is_first_of_two = cause.kind == "size" and not case.repeats and bool({cause.before, cause.after} & {"0", "1"})
     seen = {value for miss in case.misses for value in (miss.cause.before, miss.cause.after)}
-    if cause.kind == "size" and cause.dim and len(case.misses) == 2 and "1" in seen:
+    if cause.kind == "size" and cause.dim and len(case.misses) == 2 and "1" in seen and "0" not in seen:
         why = "That is expected: decode needs a variant for length 1, and prefill one that takes any length."
         what = f"prefill and decode differ in {brief(cause.subject)}"
         return Advice(why=why, what=what, is_expected=True, trials=dynamic_sources(case))
-    if cause.note != "zero_one" and not is_first_of_two:
+    grows_from_empty = cause.kind == "size" and len(case.misses) == 2 and {"0", "1"} <= seen
+    if cause.note != "zero_one" and not is_first_of_two and not grows_from_empty:
         return None
     why = "Sizes 0 and 1 are never dynamic, so they get a variant of their own."
+    if grows_from_empty:
+        return Advice(why=why, is_expected=True)
     if cause.dim:
-        return Advice((), f"{why} That is the expected pair of prefill and decode.", is_expected=True)
+        return Advice((), f"{why} That is expected, as for prefill and decode.", is_expected=True)
     return Advice((AT_LEAST_TWO.fix(name=case.passed),), why, is_expected=True)
 
 
@@ -198,7 +201,8 @@ def _first_change(case: Case) -> Advice | None:
         leads = (NOT_STATIC.lead(site=" if it is there"), PAD.lead(name=case.passed))
         return Advice(leads if case.dynamic == "unknown" else leads[1:], "Dynamo did not make this size dynamic.")
     behind = case.behind
-    dim, trials = behind.dim if behind else case.cause.dim, dynamic_sources(case)
+    dims = [each.dim for each in input_changes(case.function, case.first) if behind and each.input == behind.input]
+    dim, trials = dims if len(dims) > 1 else behind.dim if behind else case.cause.dim, dynamic_sources(case)
     why = "One recompile for a size is normal: by default, Dynamo then makes that size dynamic."
     site = case.call_site
     if site and not site.is_project:

@@ -9,7 +9,9 @@ _BY_KIND = {
     "stride": Remedy(
         "contiguous", "A stride", "Call .contiguous() on {name} before the call, so that it always has one layout."
     ),
-    "dtype": Remedy("one_dtype", "A dtype", "Convert {name} to one dtype before the call, with .to(torch.{before})."),
+    "dtype": Remedy(
+        "one_dtype", "A dtype", "Convert {name} to one dtype before the call, with .to(torch.{dtype}).{loss}"
+    ),
     "device": Remedy("one_device", "A device", "Move {name} to one device before the call."),
     "rank": Remedy(
         "one_rank",
@@ -50,6 +52,7 @@ DROP_GRADIENTS = Remedy(
     "Leave requires_grad on for all, and before optimizer.step() set .grad to None for those that are frozen. The "
     "backward pass then always runs in full.",
 )
+_BY_WIDTH = ("bool", "uint8", "int8", "int16", "int32", "int64", "bfloat16", "float16", "float32", "float64")
 REMEDIES = (*_BY_KIND.values(), DROP_GRADIENTS, SET_ONCE, INFERENCE, SAME_STATE)
 
 
@@ -72,9 +75,18 @@ def _property(case: Case) -> Advice | None:
     if cause.subject.startswith("self.") and cause.kind != "stride":
         return Advice(why="Modules that differ in this share the code, or the module was changed.", is_expected=True)
     return Advice(
-        (remedy.fix(name=case.passed, before=cause.before),),
+        (remedy.fix(name=case.passed, **(_common_dtype(case) if cause.kind == "dtype" else {})),),
         is_expected=cause.kind in ("requires_grad", "rank") and len(case.misses) <= 2,
     )
+
+
+def _common_dtype(case: Case) -> dict[str, str]:
+    """Among floats the first is taken for the model's own. No integer dtype is advised that would cut values off."""
+    seen = list(dict.fromkeys(name for miss in case.misses for name in (miss.cause.before, miss.cause.after) if name))
+    width = {name: _BY_WIDTH.index(name) if name in _BY_WIDTH else len(_BY_WIDTH) for name in seen}
+    dtype = next((name for name in seen if "float" in name), max(seen, key=width.__getitem__))
+    rounded = [name for name in seen if name != dtype and (width[name] > width[dtype] or "float16" in dtype)]
+    return {"dtype": dtype, "loss": f" That rounds the values that come as {listed(rounded)}." if rounded else ""}
 
 
 PATTERNS: Patterns = {_property: ANY_KIND}

@@ -69,8 +69,8 @@ USE_OUTSIDE = edit(
 FEW_VALUES = Remedy(
     "few_values",
     "An argument that an operator needs as a constant",
-    "Make {name} a tensor. It is passed to {takers}, and where a call takes only a Python number, a tensor breaks the "
-    "graph: write out that call's formula, and clamp what it divides by. Or let {name} take only a few values.",
+    "{name} is passed to {function}. Make it a tensor only if that takes one there. If not, make the call outside the "
+    "compiled code, write out its formula with a tensor, or let {name} take only a few values.",
     "general",
 )
 ONE_ADAPTER = Remedy(
@@ -83,13 +83,13 @@ ONE_ADAPTER = Remedy(
 MULTIPLY = edit(
     "multiply_in_place_of_alpha",
     "A number that is passed as `alpha=` or `value=`",
-    "Make {name} a tensor outside the compiled code, and multiply by it in place of passing {keyword}=.",
+    "Make {name} a tensor outside the compiled code, and multiply by what you now pass as {keyword}=.",
 )
 OWN_DROPOUT = edit(
     "dropout_by_hand",
     "A dropout rate",
     "Hold {name} in a tensor that is set outside the compiled code, and while training write the dropout as "
-    "`x * (torch.rand_like(x) >= {name}) / (1 - {name})`.",
+    "`x * (torch.rand_like(x) >= {name}) / (1 - {name})`. With the same seed, that draws other masks.",
 )
 LEARNING_RATE = Remedy(
     "learning_rate",
@@ -112,7 +112,11 @@ REMEDIES = (
     *(DECIDE_OUTSIDE, FLAGS_OUTSIDE, BUILD_ONCE, USE_OUTSIDE, FEW_VALUES),
     *(ONE_ADAPTER, MULTIPLY, OWN_DROPOUT, LEARNING_RATE, NO_MOMENTUM_CYCLE, HYPERPARAMETER),
 )
-_EACH = "Dynamo compiles a variant for each value of it"
+
+
+def _each(case: Case) -> str:
+    """One recompile does not show that: the number may have become dynamic."""
+    return "Dynamo compiles a variant for each value of it" if case.repeats else "Dynamo guards on its value"
 
 
 def _optimizer(case: Case) -> Advice | None:
@@ -126,12 +130,13 @@ def _optimizer(case: Case) -> Advice | None:
     guarded = guarded_object(case.last.compile)
     if name == "lr":
         return Advice(
-            (LEARNING_RATE.fix(),), f"{'A scheduler changes the learning rate, and ' * guarded.has_scheduler}{_EACH}."
+            (LEARNING_RATE.fix(),),
+            f"{'A scheduler changes the learning rate, and ' * guarded.has_scheduler}{_each(case)}.",
         )
     if name in ("betas", "momentum") and (guarded.cycles_momentum or not guarded.group_keys):
         why = "OneCycleLR and CyclicLR write a new Python number there at each step, even over a tensor."
         return Advice((NO_MOMENTUM_CYCLE.fix() if guarded.cycles_momentum else NO_MOMENTUM_CYCLE.lead(),), why)
-    return Advice((HYPERPARAMETER.fix(name=name),), f"{_EACH}.")
+    return Advice((HYPERPARAMETER.fix(name=name),), f"{_each(case)}.")
 
 
 def _adapter(case: Case) -> Advice | None:
@@ -160,8 +165,10 @@ def _needed_by_python(case: Case) -> Advice | None:
         return Advice((fix, *also), "It picks an item of a Python container, which Dynamo must know while it traces.")
     if case.use("condition") and case.repeats:
         if _caches_for_a_size(case):
-            return Advice((BUILD_ONCE.fix(name=case.name),), f"{_EACH}, and this branch sets it anew.")
-        return Advice((DECIDE_OUTSIDE.fix(name=case.name),), f"{_EACH}, although a condition has only two outcomes.")
+            return Advice((BUILD_ONCE.fix(name=case.name),), f"{_each(case)}, and this branch sets it anew.")
+        return Advice(
+            (DECIDE_OUTSIDE.fix(name=case.name),), f"{_each(case)}, although a condition has only two outcomes."
+        )
     turns_dynamic = case.cause.is_number and case.dynamic is None and case.cause.subject.isidentifier()
     if case.use("condition") and not case.repeats and not turns_dynamic:
         return Advice(why="It selects a branch, and each branch needs a variant.", is_expected=True)
@@ -184,7 +191,7 @@ def _number(case: Case) -> Advice | None:
     is_int, of_module = (cause.before or "").lstrip("-").isdecimal(), name.startswith("self.")
     trials = (Setting(DYNAMIC_SOURCES, (cause.source,)),) if is_int and cause.source and "," not in cause.source else ()
     if operator := int_arguments(case.last.compile, (case.frame and case.frame.text) or ""):
-        return Advice((SYMINT.fix(operator=operator.operator, arguments=listed(operator.names)),), f"{_EACH}.")
+        return Advice((SYMINT.fix(operator=operator.operator, arguments=listed(operator.names)),), f"{_each(case)}.")
     if not (case.repeats or of_module or cause.note == "global") and case.dynamic is None:
         why = "One recompile for a number is normal: by default, Dynamo then makes it dynamic."
         return Advice(
@@ -195,22 +202,27 @@ def _number(case: Case) -> Advice | None:
         if case.use("written") and of_module:
             is_trained = any(tensor.requires_grad for tensor in tensor_inputs(case.compile, 200).values())
             remedy = COUNTER_IN_TRAINING if is_trained else COUNTER
-        return Advice((remedy.fix(name=name),), f"{_EACH}.", trials=trials)
+        return Advice((remedy.fix(name=name),), f"{_each(case)}.", trials=trials)
     if use := case.use("scale"):
-        return Advice((MULTIPLY.fix(name=name, keyword=use.of),), f"{_EACH}: {use.of}= takes only a Python number.")
+        return Advice(
+            (MULTIPLY.fix(name=name, keyword=use.of),), f"{_each(case)}: {use.of}= takes only a Python number."
+        )
     is_of_a_layer = is_inside(case.stack, "dropout")
     if is_of_a_layer or ((use := case.use("argument")) and "dropout" in use.of):
         return Advice(
-            (OWN_DROPOUT.fix(name="rate" if is_of_a_layer else name),), f"{_EACH}: dropout takes only a Python number."
+            (OWN_DROPOUT.fix(name="rate" if is_of_a_layer else name),),
+            f"{_each(case)}: dropout takes only a Python number.",
         )
     if not case.uses:
         return Advice(
             (TENSOR.lead(name=name),),
-            f"{_EACH}. A tensor helps only if no index, loop or branch needs it.",
+            f"{_each(case)}. A tensor helps only if no index, loop or branch needs it.",
             trials=trials,
         )
     if not case.use("slice", "index", "argument", "arithmetic"):
-        return Advice((USE_OUTSIDE.fix(name=name),), f"{_EACH}, although nothing is computed from it.", trials=trials)
+        return Advice(
+            (USE_OUTSIDE.fix(name=name),), f"{_each(case)}, although nothing is computed from it.", trials=trials
+        )
     if is_int and case.dynamic is False:
         return Advice((NOT_STATIC.fix(site=""),), "Dynamic shapes are switched off, and with them dynamic ints.")
     if is_int and of_module and value_of(case.compile, DYNAMIC_INTS.settings[0].name) and not case.repeats:
@@ -218,8 +230,8 @@ def _number(case: Case) -> Advice | None:
     if is_int and of_module:
         fix = DYNAMIC_INTS.fix() if case.use("slice", "index") else DYNAMIC_INTS.lead()
         return Advice((fix,), "Dynamo takes an int of a module for a constant.", trials=trials)
-    takers = listed(list(dict.fromkeys(use.of for use in case.uses if use.role == "argument"))) or "an operator"
-    return Advice((FEW_VALUES.fix(name=name, takers=takers),), f"{_EACH}.", trials=trials)
+    function = listed(list(dict.fromkeys(use.of for use in case.uses if use.role == "argument"))) or "an operator"
+    return Advice((FEW_VALUES.fix(name=name, function=function),), f"{_each(case)}.", trials=trials)
 
 
 def _is_only_computed_with(case: Case) -> bool:
@@ -230,7 +242,7 @@ def _is_only_computed_with(case: Case) -> bool:
 
 def _other_value(case: Case) -> Advice | None:
     is_only_told = case.uses and not case.use("condition", "argument", "index", "slice")
-    return Advice(((USE_OUTSIDE.fix if is_only_told else USE_OUTSIDE.lead)(name=case.name),), f"{_EACH}.")
+    return Advice(((USE_OUTSIDE.fix if is_only_told else USE_OUTSIDE.lead)(name=case.name),), f"{_each(case)}.")
 
 
 PATTERNS: Patterns = {
