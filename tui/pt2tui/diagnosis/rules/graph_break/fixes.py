@@ -26,7 +26,7 @@ _CUSTOM_OP = edit(
 _ONLY_IN_EAGER = edit(
     "log_when_eager",
     "A logger, a warning or `print`",
-    f"Remove it, or silence it with {WHEN_EAGER}. To keep the message, return its values and log them outside.",
+    f"Remove it, or put it under {WHEN_EAGER}, which silences it. To keep it, return its values and log them outside.",
 )
 _REORDER = Remedy(
     "reorder_print",

@@ -25,7 +25,7 @@ COUNTER_IN_TRAINING = Remedy(
     "counter_assigned_anew",
     "The same, where there is a backward pass",
     "Make {name} a tensor where it is first set (in a module, with register_buffer). Advance it by assigning a new "
-    "tensor with =, and not in place: the backward pass needs the old value.",
+    "tensor with =, and not in place: the backward pass may need the old value.",
 )
 DYNAMIC_INTS = Remedy(
     "dynamic_module_ints",
@@ -200,8 +200,8 @@ def _number(case: Case) -> Advice | None:
     if _is_only_computed_with(case):
         remedy = TENSOR
         if case.use("written") and of_module:
-            is_trained = any(tensor.requires_grad for tensor in tensor_inputs(case.compile, 200).values())
-            remedy = COUNTER_IN_TRAINING if is_trained else COUNTER
+            inputs = tensor_inputs(case.compile, 200).values() if case.use("arithmetic") else ()
+            remedy = COUNTER_IN_TRAINING if any(tensor.requires_grad for tensor in inputs) else COUNTER
         return Advice((remedy.fix(name=name),), f"{_each(case)}.", trials=trials)
     if use := case.use("scale"):
         return Advice(
