@@ -106,7 +106,7 @@ class _About(TypedDict):
 def about(compiles: Iterable[Compile]) -> _About:
     """The fields of a finding that say which compiles it concerns."""
     compiles = tuple(compiles)
-    return {"compiles": compiles, "compile_ids": tuple({str(each.id): None for each in compiles if each.id})}
+    return {"compiles": compiles, "compile_ids": tuple(dict.fromkeys(str(each.id) for each in compiles if each.id))}
 
 
 def lost_seconds(compiles: Iterable[Compile]) -> float | None:
@@ -120,7 +120,7 @@ def at_line(frame: Frame | None, *names: str) -> Identity:
 def in_function(compile: Compile, *names: str) -> Identity:
     """Ids differ between runs and ranks, so a function goes by its name and place."""
     identity, resumes = at_line(compile.definition, compile.base_name, *names), compile.resumes
-    return Identity(identity.file, resumes[1], (*identity.names, "resumed")) if resumes else identity
+    return identity._replace(line=resumes[1], names=(*identity.names, "resumed")) if resumes else identity
 
 
 def pin_at(frame: Frame | None) -> tuple[Hashable, ...]:

@@ -75,12 +75,11 @@ def breaks_of(compile: Compile) -> list[GraphBreak]:
     is_traced = (compile.id or compile.log.is_console) and not compile.is_onnx_capture
     if not is_traced or compile.status in ("failed", "limit"):
         return []
-    if records := compile.of_kind("dynamo_graph_break_reason") or compile.of_kind("console.graph_break"):
-        found = [_logged(compile, record, text) for record, text in compile.log.texts(records)]
+    records = compile.of_kind("dynamo_graph_break_reason") or compile.of_kind("console.graph_break")
+    if found := [_logged(compile, record, text) for record, text in compile.log.texts(records)]:
         # A failure of the backend is logged twice, and mostly on an operator that Dynamo has broken at already.
         of_dynamo = [each for each in found if not each.reason.is_of_the_backend]
-        if found:
-            return of_dynamo or sorted(found, key=lambda each: not each.reason.explanation)[:1]
+        return of_dynamo or sorted(found, key=lambda each: not each.reason.explanation)[:1]
     metrics = compile.metrics
     if metrics is None or not (metrics.fail_type or metrics.restart_reasons):
         return []

@@ -244,7 +244,7 @@ class Compile(msgspec.Struct, frozen=True, eq=False, dict=True):
         if self.export:
             return self.export.seconds
         forward = self.metrics.seconds if self.metrics else None
-        rest = sum(self.late_seconds.values(), self.backward_seconds if self.backwards else 0.0)
+        rest = self.backward_seconds + sum(self.late_seconds.values())
         return (forward or 0.0) + rest if rest else forward
 
     @property

@@ -53,10 +53,12 @@ def is_in_a_loop(line: Line) -> bool:
 
 def protects_from_nan(line: Line) -> bool:
     """Whether a side divides by what the condition tests, or takes its root or logarithm."""
-    branches = [node for node in (line.statement, *line.nodes()) if isinstance(node, ast.If | ast.IfExp)]
-    tested = {node.id for each in branches[:1] for node in ast.walk(each.test) if isinstance(node, ast.Name)}
-    risky = (part for each in branches[:1] for node in ast.walk(each) if (part := _may_be_infinite_by(node)))
-    return any(getattr(node, "id", None) in tested - {"torch"} for part in risky for node in ast.walk(part))
+    branch = next((node for node in (line.statement, *line.nodes()) if isinstance(node, ast.If | ast.IfExp)), None)
+    if branch is None:
+        return False
+    tested = {node.id for node in ast.walk(branch.test) if isinstance(node, ast.Name)} - {"torch"}
+    risky = filter(None, map(_may_be_infinite_by, ast.walk(branch)))
+    return any(getattr(node, "id", None) in tested for part in risky for node in ast.walk(part))
 
 
 def _may_be_infinite_by(node: ast.AST) -> ast.AST | None:

@@ -272,7 +272,7 @@ def advise(
         fixes = (INPUT_GRADS.fix(),)
     else:
         fixes = tuple(remedy.fix() for remedy in _BY_OBSTACLE.get(reason.obstacle, ()))
-    if line and fixes[:1] == (_DRAW_OUTSIDE.fix(),) and branch_at(line) and is_in_a_loop(line):
+    if line and fixes and fixes[0].id == _DRAW_OUTSIDE.id and branch_at(line) and is_in_a_loop(line):
         fixes = (_LOOP_OF_DRAWS.fix(),)
     own = usable(fixes, compile)
     if own and own[0].text.startswith("Or "):

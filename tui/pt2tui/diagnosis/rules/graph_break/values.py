@@ -190,8 +190,9 @@ def _as_one_tensor(condition: str, negated: bool = False) -> str:
     """`and`, `or` and `not` would each ask a tensor for its value."""
     if " and " in condition or " or " in condition:
         return "<a tensor that is True when all is well>"
-    positive = condition.removeprefix("not ")
-    return f"~({positive})" if negated == (positive == condition) else positive
+    if condition.startswith("not "):
+        condition, negated = condition.removeprefix("not "), not negated
+    return f"~({condition})" if negated else condition
 
 
 def for_a_read(line: Line | None, is_list: bool = False) -> tuple[Fix, ...]:

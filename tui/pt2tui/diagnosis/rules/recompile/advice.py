@@ -30,13 +30,12 @@ def advise(case: Case) -> Advice:
         what = what.replace(case.cause.tensor, behind.input.name, 1) if case.repeats else input_change(behind)
         if behind.input.name.startswith("args[") and case.name_at_the_call:
             what = what.replace(behind.input.name, case.name_at_the_call, 1)
-    if stack and not stack[-1].text:
+    if stack:
         stack = (*stack[:-1], quoted(case.compile.log, stack[-1]))
     fixes = usable(advice.fixes, case.function.compiles[0])
     lacks = what_a_trace_adds(case.compile, user_frame(stack)) if fixes and fixes[0].basis == "general" else ""
-    trials = advice.trials and tuple(setting for setting in advice.trials if can_set(case.compile, setting))
-    why = f"{advice.why} {lacks}".strip()
-    return Advice(fixes, why, stack, what, advice.who, advice.is_of_one_function, advice.is_expected, trials)
+    trials = tuple(setting for setting in advice.trials if can_set(case.compile, setting))
+    return advice._replace(stack=stack, what=what, fixes=fixes, why=f"{advice.why} {lacks}".strip(), trials=trials)
 
 
 def _first_that_fits(case: Case) -> Advice:

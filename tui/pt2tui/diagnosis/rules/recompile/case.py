@@ -34,9 +34,7 @@ class Case:
         self.function, self.misses, self.first, self.last = function, misses, misses[0], misses[-1]
         self.cause = self.last.cause
         # A compile that was refused has logged next to nothing.
-        self.shown = self.last
-        if self.last.compile.hit_recompile_limit:
-            self.shown = next((miss for miss in reversed(misses) if not miss.compile.hit_recompile_limit), self.last)
+        self.shown = next((miss for miss in reversed(misses) if not miss.compile.hit_recompile_limit), self.last)
         self.compile: Compile = self.shown.compile
 
     @fact_property
@@ -62,7 +60,7 @@ class Case:
     @fact_property
     def _located(self) -> Miss | None:
         for miss in (self.shown, *self.misses[:2]):
-            if miss.failure.stack and user_frame(miss.failure.stack):
+            if user_frame(miss.failure.stack):
                 return miss
         return None
 
